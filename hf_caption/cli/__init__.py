@@ -1,0 +1,64 @@
+"""The `hf-caption` command. A command's module has `add_arguments` and `run`, and imports its work only to run."""
+
+import argparse
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+from torch import distributed
+from tqdm import tqdm
+
+from .. import __version__
+from . import bench, caption, data, evaluate, score, train
+from .shared import is_main_process
+
+_TRAIN_EXTRA = ("accelerate", "datasets", "pyarrow", "pydantic")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="hf-caption", description="Fast, steerable image captioning.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for module in (caption, data, train, evaluate, score, bench):
+        name = module.__name__.rpartition(".")[2]
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False)
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Results go to standard output and all else to standard error. A user's mistake is one line and status 1."""
+    arguments = vars(_parser().parse_args(argv))
+    logger, handler = logging.getLogger("hf_caption"), _AboveBars()
+    logger.setLevel(logging.INFO if is_main_process() else logging.ERROR)
+    logger.addHandler(handler)
+    try:
+        return arguments.pop("run")(**arguments) or 0
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # the reader of our output, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (ValueError, OSError, ImportError) as error:
+        if os.environ.get("HF_CAPTION_DEBUG"):
+            raise
+        message = " ".join(str(error).split())
+        if isinstance(error, ModuleNotFoundError) and error.name in _TRAIN_EXTRA:
+            message = f"This command needs {error.name}. In your clone of hf-caption, run: pip install '.[train]'"
+        print(f"hf-caption: error: {message}", file=sys.stderr)
+        return 1
+    finally:
+        logger.removeHandler(handler)
+        _leave_process_group()
+
+
+class _AboveBars(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        tqdm.write(record.getMessage(), file=sys.stderr)
+
+
+def _leave_process_group() -> None:
+    if distributed.is_available() and distributed.is_initialized():
+        distributed.destroy_process_group()

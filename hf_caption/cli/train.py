@@ -1,0 +1,39 @@
+"""Train a model. Run again, it resumes."""
+
+from argparse import ArgumentParser
+from typing import Any
+
+from .shared import add_data_flags, is_main_process
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--recipe", help="a bundled recipe or a YAML file (default: boficap-small, or finetune with --from-model)"
+    )
+    parser.add_argument(
+        "--data", required=True, action="extend", nargs="+", help="a data set; give several to mix them"
+    )
+    parser.add_argument(
+        "--output", required=True, metavar="DIR", help="ends as a model folder with the best checkpoint"
+    )
+    parser.add_argument(
+        "--set",
+        dest="settings",
+        action="extend",
+        nargs="+",
+        default=[],
+        metavar="KEY=VALUE",
+        help="override the recipe",
+    )
+    parser.add_argument("--from-model", metavar="MODEL", help="fine-tune this bundled model, folder or Hub id")
+    add_data_flags(parser)
+
+
+def run(recipe: str | None, settings: list[str], **arguments: Any) -> None:
+    from ..training import train
+    from ..training.recipe import read_overrides
+
+    recipe = recipe or ("finetune" if arguments["from_model"] else "boficap-small")
+    folder = train(recipe, overrides=read_overrides(settings), **arguments)
+    if is_main_process():
+        print(folder)

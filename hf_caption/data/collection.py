@@ -1,0 +1,87 @@
+"""What every reader fills: images with their captions, and a count of each repair and drop."""
+
+import random
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+
+SPLITS = ("train", "validation", "test")
+_SPLIT_NAMES = {"train": "train", "training": "train", "restval": "train", "test": "test", "testing": "test"}
+_SPLIT_NAMES |= dict.fromkeys(("validation", "val", "valid", "dev"), "validation")
+
+
+def split_named(name: str) -> str | None:
+    """The standard name of a split, or None if this names none."""
+    return _SPLIT_NAMES.get(name.strip().lower())
+
+
+def split_in_path(path: Path) -> str | None:
+    """The split that a relative path names last, as in `val2017/x.txt` or `Flickr_8k.devImages.txt`."""
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", path.as_posix())
+    return next(filter(None, map(split_named, reversed(words))), None)
+
+
+@dataclass(slots=True)
+class Entry:
+    image_id: int | str
+    image: str | Path  # a name as the captions give it, until its file has been found
+    split: str | None
+    folder: Path | None  # of the file that names it
+    captions: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Collection:
+    entries: dict[tuple, Entry] = field(default_factory=dict)
+    repairs: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # what was done, and to what
+
+    def note(self, repair: str, subject: object) -> None:
+        self.repairs[repair].append(str(subject))
+
+    def entry(self, image_id: int | str, image: str | Path, split: str | None, folder: Path | None) -> Entry:
+        key = split, folder, image
+        if key not in self.entries:
+            self.entries[key] = Entry(image_id, image, split, folder)
+        return self.entries[key]
+
+    def add(self, entry: Entry, caption: object) -> None:
+        text = "" if caption is None else str(caption).strip()
+        if not any(map(str.isalnum, text)):
+            self.note("empty captions dropped", entry.image_id)
+            return
+        if len(text.splitlines()) > 1:
+            self.note("captions with line breaks joined", entry.image_id)
+        entry.captions.append(" ".join(text.split()))
+
+    def drop(self, entry: Entry, repair: str) -> None:
+        self.note(repair, entry.image_id)
+        entry.captions = []
+
+    def kept(self) -> list[Entry]:
+        return [entry for entry in self.entries.values() if entry.captions]
+
+    def merge_twins(self) -> None:
+        """Make one entry of those that name the same file, and keep held-out images out of training."""
+        first: dict[tuple, Entry] = {}
+        for entry in self.kept():
+            if (twin := first.setdefault((entry.split, entry.image), entry)) is not entry:
+                twin.captions, entry.captions = twin.captions + entry.captions, []
+        for (split, image), entry in first.items():
+            if split == "train" and isinstance(image, Path) and any((other, image) in first for other in SPLITS[1:]):
+                self.drop(entry, "training images dropped because they are held out too")
+
+    def settle_splits(self) -> None:
+        """Drop the images that the split lists leave out. With no lists at all, make a seeded split by image."""
+        entries = self.kept()
+        if any(entry.split for entry in entries):
+            for entry in entries:
+                if entry.split is None:
+                    self.drop(entry, "images in no split list dropped")
+            return
+        entries.sort(key=lambda entry: str(entry.image_id))
+        random.Random(0).shuffle(entries)
+        held_out = min(len(entries) // 10, 5000)
+        for index, entry in enumerate(entries):
+            entry.split = "validation" if index < held_out else "test" if index < 2 * held_out else "train"
+            self.note("images given a seeded split, which is not a standard one", entry.image_id)

@@ -1,0 +1,96 @@
+"""The on-disk cache of backbone features: one file an image, so that any run resumes and any process may add to it.
+
+A folder is named by everything that shapes features but the image, and a file by the image's bytes.
+So nothing in the cache can be stale, and renamed or moved images are still found.
+"""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from accelerate import PartialState
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+from tqdm import tqdm
+
+from ..files import atomically, cache_folder
+from ..models.modeling_base import CaptionModel
+from ..models.processing import CaptionProcessor
+
+_VERSION = 1  # raise it when opening, resizing or pooling would give other values
+_BATCH = 8
+
+
+class FeatureCache:
+    def __init__(self, model: CaptionModel, processor: CaptionProcessor, dtype: torch.dtype = torch.float32) -> None:
+        """`dtype` is the precision that the backbone computes in. Features are stored in fp32."""
+        assert model.backbone is not None
+        self.model, self.processor, self.dtype = model, processor, dtype
+        vision = model.backbone.model
+        ignored = ("transformers_version", "_name_or_path", "architectures", "dtype", "id2label", "label2id")
+        settings = [
+            _VERSION,
+            {key: value for key, value in vision.config.to_dict().items() if key not in ignored},
+            [model.config.grid_size, processor.image_size, processor.image_mean, processor.image_std, str(dtype)],
+        ]
+        key = hashlib.sha256(json.dumps(settings, sort_keys=True, default=str).encode())
+        for _, weight in sorted(vision.state_dict().items()):
+            key.update(weight.float().cpu().contiguous().numpy().data)
+        self.folder = cache_folder("features", key.hexdigest()[:24])
+
+    def path(self, image: dict[str, Any]) -> Path:
+        """Where the features of an undecoded `datasets` image belong."""
+        name = hashlib.sha256(image["bytes"] or Path(image["path"]).read_bytes()).hexdigest()[:32]
+        return self.folder / name[:2] / f"{name}.npy"
+
+    def fill(self, images: Sequence[dict[str, Any]]) -> list[Path]:
+        """Compute what is missing, shared among the processes, and return each image's file."""
+        state = PartialState()
+        paths = [self.path(image) for image in tqdm(images, desc="Checking images", delay=2, disable=None)]
+        mine = list({path: index for index, path in enumerate(paths)}.items())[
+            state.process_index :: state.num_processes
+        ]
+        missing = [(path, index) for path, index in mine if not _is_whole(path)]
+        with tqdm(
+            total=len(missing), desc="Features", unit="image", disable=not (missing and state.is_main_process)
+        ) as bar:
+            for start in range(0, len(missing), _BATCH):
+                batch = missing[start : start + _BATCH]
+                pixels = self.processor(images=[images[index] for _, index in batch], return_tensors="pt")
+                with torch.autocast(self.model.device.type, self.dtype, enabled=self.dtype != torch.float32):
+                    features = self.model.get_image_features(pixels["pixel_values"])
+                for (path, _), one in zip(batch, features.float().cpu().numpy(), strict=True):
+                    save_features(path, one)
+                bar.update(len(batch))
+        state.wait_for_everyone()
+        return paths
+
+
+def save_features(path: Path, features: np.ndarray) -> None:
+    with atomically(path) as scratch, scratch.open("wb") as file:
+        np.save(file, features)
+
+
+def _is_whole(path: Path) -> bool:
+    try:
+        np.load(path, mmap_mode="r")  # fails on a file that a power cut left short
+    except (OSError, ValueError, EOFError):
+        return False
+    return True
+
+
+def load_features(path: Path) -> Tensor:
+    return torch.from_numpy(np.load(path))
+
+
+def batch_features(features: Sequence[Tensor]) -> dict[str, Tensor]:
+    """A model's image inputs. They have a mask only if the images differ in their number of regions."""
+    inputs = {"image_features": pad_sequence(list(features), batch_first=True)}
+    regions = torch.tensor([len(one) for one in features])
+    if regions.min() < regions.max():
+        inputs["image_attention_mask"] = torch.arange(int(regions.max())) < regions[:, None]
+    return inputs

@@ -1,0 +1,158 @@
+"""From a path or a Hub id to a data set: decide what it is, read it, and report each repair."""
+
+import logging
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from datasets import Dataset, DatasetDict, Image
+
+from ..files import PathLike, walk_files
+from ..models.images import IMAGE_SUFFIXES
+from .collection import SPLITS, Collection, split_in_path
+from .photos import find_images
+from .readers import read_file, read_hub, read_sidecars, read_split_lists
+from .records import Choices
+
+logger = logging.getLogger(__name__)
+
+# The first of these that any file's name matches picks a folder's caption files.
+_CAPTION_FILES = (
+    r"dataset_(?!info).*\.json",
+    r"captions_.*\.json",
+    r"(?!.*lemma).*\.token(\.txt)?",
+    r".*\.parquet",
+    r"metadata\.(csv|jsonl)",
+    r".*\.(csv|tsv|jsonl|ndjson)|captions\.txt",
+)
+_LAST_RESORTS = (r".*\.json", r".*\.(xlsx|xls|ods|numbers)", r"(?!readme|licen[cs]e).*\.txt")
+
+
+def _read_folder(collection: Collection, folder: Path, choices: Choices) -> None:
+    images: list[Path] = []
+    others: list[Path] = []
+    for path in walk_files(folder):
+        (images if path.suffix.lower() in IMAGE_SUFFIXES else others).append(path)
+
+    def first_match(patterns: tuple[str, ...]) -> list[Path]:
+        groups = ([path for path in others if re.fullmatch(pattern, path.name.lower())] for pattern in patterns)
+        return next(filter(None, groups), [])
+
+    if not (files := first_match(_CAPTION_FILES)):
+        texts = {path.with_suffix("") for path in others if path.suffix == ".txt"}
+        if any(image in texts or image.with_suffix("") in texts for image in images):
+            return read_sidecars(collection, images, folder)
+        if not (files := first_match(_LAST_RESORTS)):
+            raise ValueError(
+                f"Found no captions in {folder}: add a CSV of file names and captions, or a .txt beside each image."
+            )
+    taken: dict[str | None, Path] = {}
+    for path in files:
+        split = split_in_path(path.relative_to(folder))
+        is_part = path.suffix == ".parquet" or path.stem.lower() == "metadata"
+        if (rival := taken.setdefault(split, path)) != path and not is_part:
+            raise ValueError(f"Both {rival} and {path} could hold the captions: pass the file that you mean.")
+    for path in files:
+        read_file(collection, path, split_in_path(path.relative_to(folder)), choices)
+    for parent in dict.fromkeys(path.parent for path in files):
+        read_split_lists(collection, parent)
+
+
+def read_captions(source: PathLike, choices: Choices) -> tuple[Collection, Path]:
+    """The captions as their files give them, and the folder in which to look for the images."""
+    collection, path = Collection(), Path(os.path.abspath(os.path.expanduser(source)))
+    if path.is_dir():
+        _read_folder(collection, path, choices)
+    elif path.is_file():
+        read_file(collection, path, split_in_path(Path(path.name)), choices)
+        path = path.parent
+        read_split_lists(collection, path)
+    elif isinstance(source, str) and re.fullmatch(r"\w[\w.-]*/[\w.-]+", source) and not path.parent.exists():
+        read_hub(collection, source, choices)
+        path = Path.cwd()
+    else:
+        raise ValueError(f"{os.fspath(source)} does not exist: give a folder, a caption file or a Hub id.")
+    for entry in collection.entries.values():
+        if not entry.captions:
+            collection.drop(entry, "images with no caption dropped")
+    if not collection.kept():
+        raise ValueError(f"Found no captions in {os.fspath(source)}.")
+    # COCO and Flickr8k unpack their captions and their images side by side.
+    return collection, path.parent if re.fullmatch(r"annotations|.*_text", path.name.lower()) else path
+
+
+def _collect(source: PathLike, images: PathLike | None, choices: Choices) -> Collection:
+    if images is not None and not Path(images).is_dir():
+        raise ValueError(f"The image folder {os.fspath(images)} does not exist.")
+    collection, root = read_captions(source, choices)
+    find_images(collection, root if images is None else Path(os.path.abspath(images)), beside_captions=images is None)
+    collection.merge_twins()
+    collection.settle_splits()
+    return collection
+
+
+def repair_lines(repairs: list[dict[str, Any]]) -> list[str]:
+    return [f"{each['count']:,} {each['repair']}, such as {', '.join(each['examples'])}" for each in repairs]
+
+
+def _repairs(collection: Collection) -> list[dict[str, Any]]:
+    return [{"repair": name, "count": len(found), "examples": found[:3]} for name, found in collection.repairs.items()]
+
+
+def log_repairs(collection: Collection, source: PathLike) -> None:
+    for line in repair_lines(_repairs(collection)):
+        logger.warning(f"{os.fspath(source)}: {line}")
+
+
+def load_captions(
+    path_or_hub_id: PathLike,
+    *,
+    images: PathLike | None = None,
+    image_column: str | None = None,
+    caption_column: str | None = None,
+) -> DatasetDict:
+    """Load a caption data set, with one row an image: `image_id`, `image` and `captions`.
+
+    The splits are `train`, `validation` and `test`, as far as the data has them. Repairs are logged as warnings.
+
+    Args:
+        path_or_hub_id: A folder, a caption file or a data set on the Hub.
+        images: The folder of the images, if they are not beside or below the captions.
+        image_column, caption_column: A table's columns, if their names do not tell.
+    """
+    collection = _collect(path_or_hub_id, images, Choices(image_column, caption_column))
+    log_repairs(collection, path_or_hub_id)
+    data, kept = DatasetDict(), collection.kept()
+    numbered = all(isinstance(entry.image_id, int) for entry in kept)
+    for split in SPLITS:
+        if entries := [entry for entry in kept if entry.split == split]:
+            columns = {
+                "image_id": [entry.image_id if numbered else str(entry.image_id) for entry in entries],
+                "image": [str(entry.image) for entry in entries],
+                "captions": [entry.captions for entry in entries],
+            }
+            data[split] = Dataset.from_dict(columns).cast_column("image", Image())
+    return data
+
+
+def describe_data(
+    path_or_hub_id: PathLike,
+    *,
+    images: PathLike | None = None,
+    image_column: str | None = None,
+    caption_column: str | None = None,
+) -> dict[str, Any]:
+    """What `load_captions` makes of a source: each split's counts, a few captions, and every repair."""
+    collection = _collect(path_or_hub_id, images, Choices(image_column, caption_column))
+    kept = collection.kept()
+    groups = {split: [entry for entry in kept if entry.split == split] for split in SPLITS}
+    return {
+        "splits": {
+            split: {"images": len(entries), "captions": sum(len(entry.captions) for entry in entries)}
+            for split, entries in groups.items()
+            if entries
+        },
+        "examples": [{"image_id": entry.image_id, "captions": entry.captions} for entry in kept[:3]],
+        "repairs": _repairs(collection),
+    }

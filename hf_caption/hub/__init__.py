@@ -1,0 +1,1 @@
+"""Pretrained backbones, the bundled models and model cards."""

@@ -1,0 +1,5 @@
+"""Captioning files in bulk."""
+
+from .bulk import caption
+
+__all__ = ["caption"]

@@ -1,0 +1,25 @@
+"""Faults that a reader sees at once and CIDEr hardly counts."""
+
+from .ngrams import Tokens
+
+# English articles, prepositions and conjunctions. Words that also end sentences well ("outside", "up") are left out.
+_LINKING_WORDS = frozenset(
+    """a an the about above across against along alongside amid among amongst at atop before behind below beneath
+    beside between beyond by during for from in into near of on onto over through throughout to toward towards under
+    underneath upon with within without and as because but if nor or than that though whereas while whilst""".split()  # noqa: SIM905
+)
+
+
+def repeats(tokens: Tokens) -> bool:
+    """Whether a word or a phrase comes twice in a row."""
+    return any(
+        tokens[start : start + size] == tokens[start + size : start + 2 * size]
+        for size in range(1, len(tokens) // 2 + 1)
+        for start in range(len(tokens) - 2 * size + 1)
+        if tokens[start] == tokens[start + size]
+    )
+
+
+def dangles(tokens: Tokens) -> bool:
+    """Whether the last word is an article, a preposition or a conjunction."""
+    return bool(tokens) and tokens[-1] in _LINKING_WORDS

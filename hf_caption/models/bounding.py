@@ -1,0 +1,90 @@
+"""BoFiCap's bounding module (equation 4): the type and length of each box, from the boxes before it."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from .boxes import END, TYPES, Boxes
+from .configuration import BoFiCapConfig
+from .decoding import NEVER, draw
+from .layers import Decoder, Memory, causal_mask, without_text
+
+
+class Bounding(nn.Module):
+    def __init__(self, config: BoFiCapConfig) -> None:
+        super().__init__()
+        width, self.max_words, self.max_boxes = config.hidden_size, config.max_words, config.max_boxes
+        self.types = nn.Embedding(len(TYPES), width)
+        self.lengths = nn.Embedding(self.max_words + 1, width)
+        self.used = nn.Embedding(self.max_words + 1, width)  # the words bounded so far, which serves as position
+        self.left = nn.Embedding(self.max_words + 1, width)  # the words still wanted, when a length is asked for
+        self.decoder = Decoder(config, depth=1)
+        self.type_head = nn.Linear(width, len(TYPES))
+        self.length_head = nn.Linear(width, len(TYPES) * self.max_words)  # lengths 1 and up, for each type
+
+    def _embed(self, types: Tensor, lengths: Tensor, used: Tensor) -> Tensor:
+        return self.types(types) + self.lengths(lengths) + self.used(used)
+
+    def _length_logits(self, states: Tensor, types: Tensor) -> Tensor:
+        logits = self.length_head(states).unflatten(2, (len(TYPES), -1))
+        return logits.take_along_dim(types[..., None, None], dim=2)[:, :, 0].float()
+
+    def forward(self, memory: Memory, boxes: Boxes, hinted: Tensor) -> Tensor:
+        """The summed negative log-likelihood of the boxes and their end. `hinted` rows are told their length."""
+        types, lengths = F.pad(boxes.types, (1, 0)), F.pad(boxes.lengths, (1, 0))  # (rows, 1 + boxes)
+        used = lengths.cumsum(1)
+        inputs = self._embed(types, lengths, used) + self.left(used[:, -1:] - used) * hinted[:, None, None]
+        states = self.decoder(inputs, causal_mask(types.shape[1], types.device), self.decoder.start(memory))
+
+        next_types, next_lengths = F.pad(boxes.types, (0, 1)), F.pad(boxes.lengths, (0, 1))
+        is_box = next_lengths > 0
+        is_step = is_box | (lengths > 0)
+        type_loss = F.cross_entropy(self.type_head(states)[is_step].float(), next_types[is_step], reduction="sum")
+        length_logits = self._length_logits(states, next_types)[is_box]
+        return type_loss + F.cross_entropy(length_logits, next_lengths[is_box] - 1, reduction="sum")
+
+    def generate(
+        self,
+        memory: Memory,
+        max_words: int,
+        *,
+        exact: bool = False,
+        per_image: int = 1,
+        temperature: float | None = None,
+        use_cache: bool = True,
+    ) -> Boxes:
+        """At least one box a row, and at most `max_words` words, or with `exact` just that many.
+
+        Boxes are sampled where a temperature is given, and otherwise the most likely at each step.
+        """
+
+        def choose(logits: Tensor) -> Tensor:
+            return logits.argmax(-1) if temperature is None else draw(logits / temperature)[..., 0]
+
+        cache = self.decoder.start(memory)
+        kind = length = used = memory.states.new_zeros(len(memory.states) * per_image, 1, dtype=torch.long)
+        going = torch.ones_like(kind, dtype=torch.bool)
+        inputs, types, lengths = [], [], []
+        for step in range(self.max_boxes):
+            inputs.append(self._embed(kind, length, used))
+            if exact:
+                inputs[-1] = inputs[-1] + self.left(max_words - used)
+            if use_cache:
+                states = self.decoder(inputs[-1], None, cache)
+            else:
+                states = self.decoder(torch.cat(inputs, 1), causal_mask(step + 1, used.device), without_text(cache))
+                states = states[:, -1:]
+            logits = self.type_head(states).float()
+            if exact or step == 0:
+                logits[..., END] = NEVER
+            kind = choose(logits)
+            going = going & (kind != END) & (used < max_words)
+            if not going.any():
+                break
+            length = choose(self._length_logits(states, kind)) + 1
+            room = max_words - used  # a box that overflows is trimmed
+            length = (room if exact and step == self.max_boxes - 1 else length.minimum(room)) * going
+            kind, used = kind * going, used + length
+            types.append(kind)
+            lengths.append(length)
+        return Boxes(torch.cat(types, 1), torch.cat(lengths, 1))

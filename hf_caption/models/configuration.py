@@ -1,0 +1,128 @@
+"""The configuration of every model family, and the version of the saved format."""
+
+from typing import Any, ClassVar
+
+from huggingface_hub.dataclasses import strict
+from transformers import AutoConfig, PreTrainedConfig
+from transformers.configuration_utils import SubConfigSpec
+
+FORMAT_VERSION = 1
+
+# The first four ids of every vocabulary.
+SPECIAL_TOKENS = ("<pad>", "<bos>", "<eos>", "<unk>")
+PAD, BOS, EOS, UNK = range(4)
+
+
+@strict
+class CaptionConfig(PreTrainedConfig):
+    """What all families share: the backbone, the vocabulary and the size of the decoder.
+
+    Args:
+        vision_config: The frozen backbone's config. Without one, the model takes `image_features` only.
+        backbone_name, backbone_revision: Where the backbone's weights came from. Never loaded from here.
+        grid_size: The backbone's grid is pooled to this many cells a side, after one summary token.
+        feature_size: The width of `image_features`.
+        vocabulary: Every token, in the order of its id. `generate` needs it for pinned words.
+        max_words: The longest caption, in training and in decoding.
+        feature_dropout: Dropout on the image features as they enter the encoder.
+    """
+
+    sub_configs_defaults: ClassVar[dict[str, SubConfigSpec]] = {
+        "vision_config": SubConfigSpec(AutoConfig, model_type="siglip_vision_model", optional=True)
+    }
+    model_class: ClassVar[str] = ""  # "module.Class", for folders loaded as remote code
+
+    format_version: int = FORMAT_VERSION
+    vision_config: dict | PreTrainedConfig | None = None
+    backbone_name: str | None = None
+    backbone_revision: str | None = None
+    grid_size: int = 4
+    feature_size: int = 2048
+    vocab_size: int = 9487 + len(SPECIAL_TOKENS)
+    vocabulary: list[str] | None = None
+    max_words: int = 16
+    hidden_size: int = 512
+    intermediate_size: int = 2048
+    num_attention_heads: int = 8
+    encoder_layers: int = 6
+    decoder_layers: int = 6
+    dropout: float | int = 0.1
+    feature_dropout: float | int = 0.5
+    label_smoothing: float | int = 0.0
+
+    def __post_init__(self, **kwargs: Any) -> None:
+        if self.format_version > FORMAT_VERSION:
+            raise ValueError(
+                f"This model has format version {self.format_version}, and this hf-caption reads up to "
+                f"{FORMAT_VERSION}. Upgrade hf-caption."
+            )
+        if __name__.startswith("hf_caption."):
+            # The installed package registers its own pipeline. This entry would make it ask for trust_remote_code.
+            kwargs.pop("custom_pipelines", None)
+        super().__post_init__(**kwargs)
+
+    def validate_sizes(self) -> None:
+        sizes = ("grid_size", "feature_size", "max_words", "hidden_size", "intermediate_size", "num_attention_heads")
+        for name in (*sizes, "decoder_layers"):
+            if getattr(self, name) < 1:
+                raise ValueError(f"{name} must be 1 or more, not {getattr(self, name)}.")
+        for name in ("dropout", "feature_dropout", "label_smoothing"):
+            if not 0 <= getattr(self, name) < 1:
+                raise ValueError(f"{name} must be at least 0 and below 1, not {getattr(self, name)}.")
+        if self.hidden_size % self.num_attention_heads:
+            raise ValueError(f"hidden_size ({self.hidden_size}) must be a multiple of num_attention_heads.")
+        if self.vocab_size <= len(SPECIAL_TOKENS):
+            raise ValueError(f"vocab_size must leave room for a word after the {len(SPECIAL_TOKENS)} special tokens.")
+        if self.vocabulary is not None and len(self.vocabulary) != self.vocab_size:
+            raise ValueError(f"vocabulary has {len(self.vocabulary)} tokens, but vocab_size is {self.vocab_size}.")
+
+    def to_diff_dict(self) -> dict[str, Any]:
+        """What is saved: the settings, and where a reader without the package finds the code."""
+        saved = super().to_diff_dict()
+        saved["auto_map"] = {
+            "AutoConfig": f"configuration.{type(self).__name__}",
+            "AutoModel": self.model_class,
+            "AutoModelForImageTextToText": self.model_class,
+        }
+        saved["custom_pipelines"] = {"image-to-text": {"impl": "pipeline.CaptionPipeline", "pt": ["AutoModel"]}}
+        return saved
+
+
+@strict
+class BoFiCapConfig(CaptionConfig):
+    """BoFiCap: bound phrase boxes, then fill them. The defaults are the paper's size.
+
+    Args:
+        box_level: The depth at which trees are cut into boxes; -1 takes the finest phrases.
+        max_boxes: The most boxes in a caption.
+        fill_modes: The fillings that are trained: both is the paper's joint training.
+        imitation: Whether NA filling imitates SA filling, when both are trained.
+        reveal_rate: The share of training captions that show the words of some boxes, as pinning does.
+        length_hint_rate: The share of training captions whose length is told to the bounding module.
+    """
+
+    model_type = "boficap"
+    model_class = "modeling_boficap.BoFiCapModel"
+
+    box_level: int = -1
+    max_boxes: int = 16
+    fill_modes: list[str] | tuple[str, ...] = ("na", "sa")
+    imitation: bool = True
+    reveal_rate: float | int = 0.25
+    length_hint_rate: float | int = 0.3
+
+    def validate_boxes(self) -> None:
+        if self.box_level != -1 and self.box_level < 1:
+            raise ValueError(f"box_level must be -1, or 1 or more, not {self.box_level}.")
+        if self.max_boxes < 1:
+            raise ValueError(f"max_boxes must be 1 or more, not {self.max_boxes}.")
+        if not self.fill_modes or not set(self.fill_modes) <= {"na", "sa"}:
+            raise ValueError(f"fill_modes must hold 'na', 'sa' or both, not {self.fill_modes!r}.")
+
+
+@strict
+class CaptionTransformerConfig(CaptionConfig):
+    """The autoregressive Transformer (the paper's AIC): BoFiCap's teacher and baseline."""
+
+    model_type = "caption_transformer"
+    model_class = "modeling_transformer.CaptionTransformerModel"

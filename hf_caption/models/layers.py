@@ -1,0 +1,188 @@
+"""Pre-norm Transformer layers with fused attention and an explicit cache.
+
+An image may have several rows of text (captions, beams or samples), which lie next to each other in the batch.
+They all read one copy of that image's keys and values.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from .configuration import PAD, CaptionConfig
+
+
+class Memory(NamedTuple):
+    """Encoded images."""
+
+    states: Tensor  # (images, regions, width)
+    mask: Tensor | None  # (images, 1, 1, regions), true for a real region
+
+
+@dataclass
+class LayerCache:
+    """One decoder layer's keys and values, each pair stacked as (2, rows, heads, positions, head width)."""
+
+    image: Tensor
+    image_mask: Tensor | None
+    text: Tensor | None = None
+
+
+def _heads(states: Tensor, parts: int, heads: int) -> Tensor:
+    """(rows, positions, parts * width) to (parts, rows, heads, positions, head width)."""
+    return states.view(*states.shape[:2], parts, heads, -1).permute(2, 0, 3, 1, 4)
+
+
+def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> Tensor:
+    return F.scaled_dot_product_attention(query, key, value, attn_mask=mask).transpose(1, 2).flatten(2)
+
+
+def causal_mask(length: int, device: torch.device) -> Tensor:
+    return torch.ones(length, length, dtype=torch.bool, device=device).tril()
+
+
+class EncoderLayer(nn.Module):
+    def __init__(self, config: CaptionConfig) -> None:
+        super().__init__()
+        width = config.hidden_size
+        self.heads, self.dropout = config.num_attention_heads, config.dropout
+        self.self_norm = nn.LayerNorm(width)
+        self.self_qkv = nn.Linear(width, 3 * width)
+        self.self_out = nn.Linear(width, width)
+        self.mlp_norm = nn.LayerNorm(width)
+        self.mlp_in = nn.Linear(width, config.intermediate_size)
+        self.mlp_out = nn.Linear(config.intermediate_size, width)
+
+    def add(self, states: Tensor, update: Tensor) -> Tensor:
+        return states + (F.dropout(update, self.dropout) if self.training else update)
+
+    def self_attention(self, states: Tensor, mask: Tensor | None, cache: LayerCache | None = None) -> Tensor:
+        projected = _heads(self.self_qkv(self.self_norm(states)), 3, self.heads)
+        query, key, value = projected.unbind()
+        if cache is not None:
+            if cache.text is None:
+                cache.text = projected[1:]
+            else:
+                cache.text = torch.cat([cache.text, projected[1:]], dim=3)
+                key, value = cache.text.unbind()
+        return self.add(states, self.self_out(_attend(query, key, value, mask)))
+
+    def mlp(self, states: Tensor) -> Tensor:
+        return self.add(states, self.mlp_out(F.relu(self.mlp_in(self.mlp_norm(states)))))
+
+    def forward(self, states: Tensor, mask: Tensor | None) -> Tensor:
+        return self.mlp(self.self_attention(states, mask))
+
+
+class DecoderLayer(EncoderLayer):
+    def __init__(self, config: CaptionConfig) -> None:
+        super().__init__(config)
+        width = config.hidden_size
+        self.cross_norm = nn.LayerNorm(width)
+        self.cross_query = nn.Linear(width, width)
+        self.cross_kv = nn.Linear(width, 2 * width)
+        self.cross_out = nn.Linear(width, width)
+
+    def start(self, memory: Memory) -> LayerCache:
+        return LayerCache(_heads(self.cross_kv(memory.states), 2, self.heads), memory.mask)
+
+    def forward(self, states: Tensor, mask: Tensor | None, cache: LayerCache) -> Tensor:  # type: ignore[override]
+        states = self.self_attention(states, mask, cache)
+        key, value = cache.image.unbind()
+        query = self.cross_query(self.cross_norm(states))
+        query = query.view(key.shape[0], -1, self.heads, key.shape[-1]).transpose(1, 2)  # an image's rows, end to end
+        seen = self.cross_out(_attend(query, key, value, cache.image_mask))
+        return self.mlp(self.add(states, seen.view(states.shape)))
+
+
+class Decoder(nn.Module):
+    """A stack of decoder layers. Each call appends its positions to the cache that `start` made."""
+
+    def __init__(self, config: CaptionConfig, depth: int) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(DecoderLayer(config) for _ in range(depth))
+        self.norm = nn.LayerNorm(config.hidden_size)
+
+    def start(self, memory: Memory) -> list[LayerCache]:
+        """Project the images' keys and values."""
+        return [layer.start(memory) for layer in self.layers]  # type: ignore[operator]
+
+    def forward(self, states: Tensor, mask: Tensor | None, cache: list[LayerCache]) -> Tensor:
+        for layer, layer_cache in zip(self.layers, cache, strict=True):
+            states = layer(states, mask, layer_cache)
+        return self.norm(states)
+
+
+def without_text(cache: list[LayerCache]) -> list[LayerCache]:
+    """A cache for another pass over the same images."""
+    return [LayerCache(layer.image, layer.image_mask) for layer in cache]
+
+
+class FeatureEncoder(nn.Module):
+    """Image features to the memory that decoders read.
+
+    Regions have no order, and so no positions. A backbone's features do: each token has its own
+    mean and scale, and a position, and the summary token has its own projection.
+    """
+
+    mean: Tensor
+    scale: Tensor
+
+    def __init__(self, config: CaptionConfig) -> None:
+        super().__init__()
+        self.on_grid = config.vision_config is not None
+        self.project = nn.Linear(config.feature_size, config.hidden_size)
+        self.dropout = nn.Dropout(config.feature_dropout)
+        if self.on_grid:
+            tokens = 1 + config.grid_size**2
+            self.register_buffer("mean", torch.zeros(tokens, config.feature_size))
+            self.register_buffer("scale", torch.ones(tokens, config.feature_size))
+            self.project_summary = nn.Linear(config.feature_size, config.hidden_size)
+            self.positions = nn.Embedding(tokens, config.hidden_size)
+        self.layers = nn.ModuleList(EncoderLayer(config) for _ in range(config.encoder_layers))
+        self.norm = nn.LayerNorm(config.hidden_size)
+
+    def calibrate(self, features: Tensor) -> None:
+        """Take each token's mean and scale from a sample of the training images."""
+        if self.on_grid:
+            deviation = features.std(0, correction=0)
+            self.mean.copy_(features.mean(0))
+            self.scale.copy_(deviation.clamp(min=0.1 * deviation.mean().item() or 1.0))
+
+    def forward(self, features: Tensor, mask: Tensor | None) -> Memory:
+        if mask is not None:
+            features = features.masked_fill(~mask[..., None], 0)  # padding may hold anything, even NaN
+            mask = mask[:, None, None]
+        if self.on_grid:
+            features = self.dropout((features - self.mean) / self.scale)
+            summary = self.project_summary(features[:, :1])
+            # Every cell also carries the summary, so that no attention head has to learn to find it.
+            states = torch.cat([summary, summary + self.project(features[:, 1:])], dim=1) + self.positions.weight
+        else:
+            states = self.dropout(F.relu(self.project(features)))
+        for layer in self.layers:
+            states = layer(states, mask)
+        return Memory(self.norm(states), mask)
+
+
+class Words(nn.Module):
+    """One table for word inputs and word logits."""
+
+    def __init__(self, config: CaptionConfig) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.empty(config.vocab_size, config.hidden_size))
+        self.bias = nn.Parameter(torch.empty(config.vocab_size))
+
+    def forward(self, ids: Tensor) -> Tensor:
+        return F.embedding(ids, self.weight)
+
+    def logits(self, states: Tensor) -> Tensor:
+        return F.linear(states, self.weight, self.bias)
+
+    def log_probs(self, states: Tensor, ids: Tensor) -> Tensor:
+        """The log-probability of each id, and 0 at padding, for which no logits are computed."""
+        real = ids != PAD
+        chosen = -F.cross_entropy(self.logits(states[real]).float(), ids[real], reduction="none")
+        return chosen.new_zeros(ids.shape).masked_scatter(real, chosen)

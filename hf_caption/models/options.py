@@ -1,0 +1,68 @@
+"""The arguments of `generate`: gathered from the call and the generation config, then checked."""
+
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+from transformers import GenerationConfig
+
+from .configuration import CaptionConfig
+
+# Arguments that any model honours at these values, because they then ask for nothing.
+_NEUTRAL = {
+    "num_beams": 1,
+    "output_scores": False,
+    "output_logits": False,
+    "output_attentions": False,
+    "output_hidden_states": False,
+    "pad_token_id": 0,
+    "bos_token_id": 1,
+    "eos_token_id": 2,
+}
+
+
+def check_count(name: str, value: object, least: int = 1) -> None:
+    if value is not None and (isinstance(value, bool) or not isinstance(value, int) or value < least):
+        raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """What every family takes. A family adds its own in a subclass; any other argument is an error."""
+
+    max_new_tokens: int | None = None
+    do_sample: bool = False
+    temperature: float = 1.0
+    num_return_sequences: int = 1
+    use_cache: bool = True
+    return_dict_in_generate: bool = False
+
+    def __post_init__(self) -> None:
+        check_count("max_new_tokens", self.max_new_tokens)
+        check_count("num_return_sequences", self.num_return_sequences)
+        if not self.temperature > 0:
+            raise ValueError(f"temperature must be above 0, not {self.temperature!r}.")
+        if self.temperature != 1 and not self.do_sample:
+            raise ValueError("temperature has no effect without do_sample=True.")
+
+    def word_limit(self, config: CaptionConfig) -> int:
+        return min(self.max_new_tokens or config.max_words, config.max_words)
+
+    def check_against(self, config: Any) -> None:
+        """Refuse what a model of this config cannot do."""
+
+    @classmethod
+    def gather(cls, model_name: str, config: GenerationConfig, arguments: dict[str, Any]) -> Self:
+        """The call's arguments over the config's. None leaves an argument at its default."""
+        saved = {k: v for k, v in vars(config).items() if v is not None and k[0] != "_" and k != "transformers_version"}
+        given = {name: value for name, value in arguments.items() if value is not None}
+        if given.get("do_sample"):
+            saved.pop("num_beams", None)  # a saved beam width must not stand in the way of sampling
+        for source in (saved, given):
+            if "max_length" in source:  # there is no prompt, so the two limits are one
+                source.setdefault("max_new_tokens", source.pop("max_length"))
+        values = saved | given
+        known = [field.name for field in fields(cls)]
+        refused = [k for k, v in values.items() if k not in known and not (k in _NEUTRAL and v == _NEUTRAL[k])]
+        if refused:
+            raise ValueError(f"{model_name} cannot honour {', '.join(refused)}. It takes: {', '.join(known)}.")
+        return cls(**{name: value for name, value in values.items() if name in known})

@@ -1,0 +1,44 @@
+"""Make the models known to transformers' Auto classes and to `pipeline("image-to-text")`."""
+
+import sys
+
+from transformers import AutoConfig, AutoModel, AutoModelForImageTextToText, AutoProcessor, pipelines
+
+from .models.configuration import CaptionConfig
+from .models.modeling_base import CaptionModel
+from .models.modeling_boficap import BoFiCapModel
+from .models.modeling_transformer import CaptionTransformerModel
+from .models.pipeline import CaptionPipeline
+from .models.processing import CaptionProcessor
+
+FAMILIES = (BoFiCapModel, CaptionTransformerModel)
+_TASK = "hf-caption"
+
+
+def register() -> None:
+    for family in FAMILIES:
+        config = family.config_class
+        assert config is not None
+        AutoConfig.register(config.model_type, config)
+        AutoModel.register(config, family)
+        AutoModelForImageTextToText.register(config, family)
+        AutoProcessor.register(config, CaptionProcessor)
+    pipelines.PIPELINE_REGISTRY.register_pipeline(_TASK, CaptionPipeline, pt_model=AutoModel, type="multimodal")
+    _keep_image_to_text()
+
+
+def _keep_image_to_text() -> None:
+    """transformers 5 renames `image-to-text` before it looks in its registry. Exempt our models, and only ours.
+
+    The renaming function is given the task alone, so the model is read from the arguments of its caller, `pipeline`.
+    """
+    rename = pipelines._resolve_deprecated_task
+
+    def resolve(task: str) -> str:
+        if task == "image-to-text":
+            arguments = sys._getframe(1).f_locals
+            if isinstance(arguments.get("config"), CaptionConfig) or isinstance(arguments.get("model"), CaptionModel):
+                return _TASK
+        return rename(task)
+
+    pipelines._resolve_deprecated_task = resolve

@@ -1,0 +1,1 @@
+"""Parsers, and the cutting of their trees into boxes."""

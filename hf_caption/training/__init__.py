@@ -1,0 +1,5 @@
+"""Training: recipes, one loop, its objectives, and distillation."""
+
+from .run import train
+
+__all__ = ["train"]

@@ -1,0 +1,106 @@
+"""Make the model that a recipe describes, and hand it the weights of another."""
+
+from collections.abc import Sequence
+from dataclasses import fields
+from typing import Any
+
+import torch
+from huggingface_hub.errors import StrictDataclassError
+from PIL import Image
+from transformers import AutoModel, GenerationConfig
+
+from ..data.vocabulary import build_vocabulary, make_tokenizer
+from ..hub.backbones import load_backbone
+from ..models.backbone import Backbone
+from ..models.configuration import CaptionConfig
+from ..models.modeling_base import CaptionModel
+from ..models.processing import CaptionProcessor
+from ..registration import FAMILIES
+from .recipe import Recipe
+
+Captioner = tuple[CaptionModel, CaptionProcessor]
+_DERIVED = {"vision_config", "backbone_name", "backbone_revision", "feature_size", "vocab_size", "vocabulary"}
+
+
+def make_config(settings: dict[str, Any], **derived: Any) -> CaptionConfig:
+    """The config of a recipe's `model` section. Configs accept any typo, so they are caught here."""
+    classes = {family.config_class.model_type: family.config_class for family in FAMILIES}  # type: ignore[union-attr]
+    settings = dict(settings)
+    if (config_class := classes.get(settings.pop("type", None))) is None:
+        raise ValueError(f"The recipe's model.type must be one of {', '.join(classes)}.")
+    if unknown := sorted(settings.keys() - ({field.name for field in fields(config_class)} - _DERIVED)):
+        raise ValueError(f"The recipe is wrong at model.{unknown[0]}: {config_class.model_type} has no such setting.")
+    try:
+        return config_class(**settings, **derived)  # type: ignore[return-value]
+    except StrictDataclassError as error:
+        raise ValueError(f"The recipe's model is wrong: {error.__cause__ or error}") from None
+
+
+def new_captioner(recipe: Recipe, captions: Sequence[Sequence[str]]) -> Captioner:
+    """Fresh weights over the pretrained backbone, with the vocabulary of these captions."""
+    grid_size = make_config(recipe.model).grid_size
+    vocabulary = build_vocabulary(captions, recipe.min_word_count, recipe.min_vocabulary)
+    pretrained = load_backbone(recipe.backbone)
+    processor = CaptionProcessor(make_tokenizer(vocabulary), **pretrained.image_settings)
+    with torch.device("meta"):
+        backbone = Backbone(pretrained.model.config, grid_size)
+    backbone.adopt(pretrained.model)
+    probe = backbone(processor(images=Image.new("RGB", (1, 1)), return_tensors="pt")["pixel_values"])
+    config = make_config(
+        recipe.model,
+        vision_config=pretrained.model.config,
+        backbone_name=recipe.backbone,
+        backbone_revision=pretrained.revision,
+        feature_size=probe.shape[-1],
+        vocab_size=len(vocabulary),
+        vocabulary=vocabulary,
+    )
+    model = _over(backbone, config)
+    if recipe.generation:
+        model.generation_config = GenerationConfig(**recipe.generation)
+    model.check_arguments()
+    return model, processor
+
+
+def grown_captioner(source: Captioner, recipe: Recipe, captions: Sequence[Sequence[str]]) -> Captioner:
+    """A trained model with all its weights, and the new words of these captions after its own."""
+    old, processor = source
+    if old.backbone is None:
+        raise ValueError("This model has no backbone, so it cannot be fine-tuned on photos.")
+    known = processor.tokenizer.convert_ids_to_tokens(list(range(old.config.vocab_size)))
+    vocabulary = build_vocabulary(captions, recipe.min_word_count, recipe.min_vocabulary, known)
+    config = type(old.config).from_dict(
+        old.config.to_dict() | {"vocab_size": len(vocabulary), "vocabulary": vocabulary}
+    )
+    model = _over(old.backbone, config)
+    model.generation_config = old.generation_config
+    inherit(model, old)
+    return model, CaptionProcessor(
+        make_tokenizer(vocabulary), processor.image_size, processor.image_mean, processor.image_std
+    )
+
+
+def _over(backbone: Backbone, config: CaptionConfig) -> CaptionModel:
+    """A new model that takes this backbone, and spends no time on random weights for another."""
+    with torch.device("meta"):
+        model = AutoModel.from_config(config, dtype=torch.float32)
+    model.backbone = None
+    model.to_empty(device="cpu").initialize_weights()
+    model.backbone = backbone.float()
+    return model
+
+
+@torch.no_grad()
+def inherit(model: CaptionModel, source: CaptionModel) -> None:
+    """Copy each of the source's weights that has the same name and shape, and the rows of the words that both know."""
+    ours, theirs = model.trained_state(), source.trained_state()
+    old_ids = {word: index for index, word in enumerate(source.config.vocabulary or ())}
+    shared = {new: old_ids[word] for new, word in enumerate(model.config.vocabulary or ()) if word in old_ids}
+    for name, weight in ours.items():
+        if name not in theirs:
+            continue
+        if name.startswith("words.") and weight.shape[1:] == theirs[name].shape[1:]:
+            weight += theirs[name].mean(0).to(weight)  # a new word starts near the average one
+            weight[list(shared)] = theirs[name][list(shared.values())].to(weight)
+        elif weight.shape == theirs[name].shape:
+            weight.copy_(theirs[name])

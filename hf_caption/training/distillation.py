@@ -1,0 +1,69 @@
+"""Sequence-level distillation: the teacher's captions as training examples.
+
+The teacher has one best caption an image, which on a small data set is too little to learn its ways from.
+So it also captions blends of each image's features with those of a similar image.
+"""
+
+import json
+import random
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from accelerate import Accelerator
+from accelerate.utils import broadcast_object_list
+from torch.nn import functional as F
+from tqdm import tqdm
+
+from ..data.features import load_features
+from ..evaluation.captioning import caption_features
+from ..files import write_text
+from .building import Captioner
+from .examples import Example, View
+
+_POOL = 256  # a partner is the most similar of about this many random images, so the cost stays linear
+
+
+def _partners(features: Sequence[Path], chance: random.Random) -> list[tuple[int, float]]:
+    """For each image, another like it, and that one's share of the blend."""
+    order = chance.sample(range(len(features)), len(features))
+    partners = {}
+    for pool in torch.tensor(order).tensor_split(max(1, len(order) // _POOL)):
+        means = torch.stack([load_features(features[index]).mean(0) for index in pool.tolist()])
+        means = F.normalize(means - means.mean(0), dim=1)
+        nearest = (means @ means.T).fill_diagonal_(-2).argmax(1)
+        partners.update(zip(pool.tolist(), pool[nearest].tolist(), strict=True))
+    return [(partners[index], round(chance.uniform(0.25, 0.5), 3)) for index in range(len(features))]
+
+
+def distil(
+    teacher: Captioner,
+    teacher_features: Sequence[Path],
+    features: Sequence[Path],
+    rounds: int,
+    folder: Path,
+    accelerator: Accelerator,
+) -> list[Example]:
+    """`rounds` examples an image: itself, then blends. Each round is kept in `folder`, and never made twice."""
+    examples = []
+    for number in tqdm(range(rounds), desc="Distilling", unit="round", disable=not accelerator.is_main_process):
+        path = folder / f"round-{number}.json"
+        if broadcast_object_list([path.exists()])[0]:
+            rows = json.loads(path.read_text(encoding="utf-8"))
+        else:
+            blends = _partners(teacher_features, random.Random(number)) if number else [(0, 0.0)] * len(features)
+            with accelerator.autocast():
+                found = caption_features(*teacher, _views(teacher_features, blends), View.load)
+            rows = [[*blend, row["caption"]] for blend, row in zip(blends, found, strict=True)]
+            if accelerator.is_main_process:
+                write_text(path, json.dumps(rows))
+        views = _views(features, [(other, share) for other, share, _ in rows])
+        examples += [Example(view, [tuple(row[2].split())]) for view, row in zip(views, rows, strict=True)]
+    return examples
+
+
+def _views(features: Sequence[Path], blends: Sequence[tuple[int, float]]) -> list[View]:
+    return [
+        View(own, features[other] if share else None, share)
+        for own, (other, share) in zip(features, blends, strict=True)
+    ]

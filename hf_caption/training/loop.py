@@ -1,0 +1,149 @@
+"""The one training loop, for every family and objective.
+
+All chance is seeded by the stage and the step, so a resumed run needs no saved random state to match an unbroken one.
+"""
+
+import logging
+import math
+import random
+import time
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from accelerate import Accelerator
+from accelerate.utils import broadcast_object_list
+from torch import nn
+from tqdm import tqdm
+
+from ..models.modeling_base import CaptionModel
+from .checkpoint import Checkpoint
+from .examples import Example
+from .recipe import Recipe, Stage
+
+logger = logging.getLogger(__name__)
+
+
+def learning_rate(stage: Stage, step: int, steps: int) -> float:
+    """`stage.learning_rate` is the peak, reached at the end of the warm-up."""
+    # A linear schedule must have time to come down again, however small the data set.
+    warmup = max(1, min(stage.warmup_steps, steps // 4) if stage.schedule == "linear" else stage.warmup_steps)
+    if step < warmup:
+        return stage.learning_rate * (step + 1) / warmup
+    if stage.schedule == "linear":
+        return stage.learning_rate * (steps - step) / (steps - warmup)
+    return stage.learning_rate * (math.sqrt(warmup / (step + 1)) if stage.schedule == "noam" else 1)
+
+
+@dataclass
+class Trainer:
+    accelerator: Accelerator
+    model: CaptionModel
+    recipe: Recipe
+    checkpoint: Checkpoint
+    validate: Callable[[], dict[str, Any]]  # scores the model; a higher "cider" is better
+
+    def run(self, name: str, objective: nn.Module, examples: Sequence[Example]) -> None:
+        """Train a stage from where the checkpoint left it. A new stage starts from the best weights so far."""
+        stage, checkpoint, progress = self.recipe.stages[name], self.checkpoint, self.checkpoint.progress
+        if weights := checkpoint.weights if progress.step else checkpoint.best:
+            self.model.load_trained_state(weights)
+        objective, optimizer = self._prepare(objective, stage)
+        per_epoch = math.ceil(len(examples) / stage.batch_size)
+        steps = min(stage.epochs * per_epoch, stage.max_steps or stage.epochs * per_epoch)
+        quiet, saved_at = not self.accelerator.is_main_process, time.monotonic()
+        order: list[Example] = []
+        means: dict[str, float] = {}
+
+        with tqdm(desc=name, initial=progress.step, total=steps, unit="step", disable=quiet, mininterval=1) as bar:
+            while name not in progress.finished:
+                epoch, place = divmod(progress.step, per_epoch)
+                if place == 0 or not order:
+                    order = random.Random(f"{self.recipe.seed} {name} {epoch}").sample(examples, len(examples))
+                for group in optimizer.param_groups:
+                    group["lr"] = learning_rate(stage, progress.step, steps)
+                batch = order[place * stage.batch_size : (place + 1) * stage.batch_size]
+                figures = self._step(name, objective, optimizer, batch)
+                progress.step += 1
+                self.accelerator.log({f"{name}/{key}": value for key, value in figures.items()}, step=progress.step)
+                means = {key: 0.95 * means.get(key, value) + 0.05 * value for key, value in figures.items()}
+                bar.set_postfix(means, refresh=False)
+                bar.update()
+
+                epoch_ends = place + 1 == per_epoch or progress.step == steps
+                if epoch_ends and (self._end_epoch(name, epoch + 1) or progress.step == steps):
+                    progress.finished.append(name)
+                    progress.step = 0
+                if epoch_ends or time.monotonic() - saved_at >= 60 * self.recipe.checkpoint_minutes:
+                    self._save(optimizer)
+                    saved_at = time.monotonic()
+        self.accelerator.free_memory()
+
+    def _prepare(self, objective: nn.Module, stage: Stage) -> tuple[nn.Module, torch.optim.Optimizer]:
+        trained = [weight for name, weight in self.model.named_parameters() if not name.startswith("backbone.")]
+        groups = [
+            {"params": [weight for weight in trained if weight.ndim > 1], "weight_decay": stage.weight_decay},
+            {"params": [weight for weight in trained if weight.ndim <= 1], "weight_decay": 0.0},
+        ]
+        optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), eps=1e-9, fused=True)
+        if self.checkpoint.progress.step:
+            self.checkpoint.restore_optimizer(optimizer)
+        if self.accelerator.scaler is not None and self.checkpoint.progress.scaler:
+            self.accelerator.scaler.load_state_dict(self.checkpoint.progress.scaler)
+        return self.accelerator.prepare(objective, optimizer)
+
+    def _step(
+        self, name: str, objective: nn.Module, optimizer: torch.optim.Optimizer, batch: list[Example]
+    ) -> dict[str, float]:
+        """One update. The batch is divided among the processes, and on each into `accumulation` parts."""
+        accelerator, parts = self.accelerator, self.recipe.stages[name].accumulation
+        chance = random.Random(f"{self.recipe.seed} {name} {self.checkpoint.progress.step} {accelerator.process_index}")
+        torch.manual_seed(chance.getrandbits(63))
+        for part in range(parts):
+            mine = batch[
+                accelerator.process_index + part * accelerator.num_processes :: parts * accelerator.num_processes
+            ]
+            with accelerator.no_sync(objective) if part < parts - 1 else nullcontext():
+                loss, figures = objective(mine or batch[:1], chance)  # an idle process still joins in, with weight 0
+                accelerator.backward(loss * len(mine) * accelerator.num_processes / len(batch))
+        norm = accelerator.clip_grad_norm_(self.model.parameters(), 1.0)
+        if accelerator.scaler is not None or norm.isfinite():
+            optimizer.step()
+        else:
+            logger.warning(
+                f"Step {self.checkpoint.progress.step + 1} of {name} is skipped: its gradient is not finite."
+            )
+        optimizer.zero_grad()
+        return {key: value.item() for key, value in figures.items()}
+
+    def _end_epoch(self, name: str, epoch: int) -> bool:
+        """Validate, keep the weights if they are the best, and say whether the stage has run out of patience."""
+        progress = self.checkpoint.progress
+        self.model.eval()
+        row = broadcast_object_list([{"stage": name, "epoch": epoch, **self.validate()}])[0]
+        progress.history.append(row)
+        if progress.best is None or row["cider"] is None or row["cider"] >= progress.best["cider"]:
+            progress.best = row
+            self.checkpoint.best = {
+                key: value.to("cpu", copy=True) for key, value in self.model.trained_state().items()
+            }
+        if row["cider"] is not None:
+            self.accelerator.log({f"{name}/validation_cider": row["cider"]}, step=progress.step)
+            each = ", ".join(f"{data} {scores['cider']:.1f}" for data, scores in row["scores"].items())
+            logger.info(f"{name}, epoch {epoch}: validation CIDEr {row['cider']:.1f} ({each})")
+        assert progress.best is not None
+        since_best = epoch - (progress.best["epoch"] if progress.best["stage"] == name else 0)
+        return since_best >= (self.recipe.stages[name].patience or math.inf)
+
+    def _save(self, optimizer: torch.optim.Optimizer) -> None:
+        checkpoint = self.checkpoint
+        checkpoint.weights, checkpoint.optimizer = {}, {}
+        if checkpoint.progress.step:  # between stages, only the best weights matter
+            checkpoint.weights = self.model.trained_state()
+            checkpoint.keep_optimizer(optimizer)
+        if self.accelerator.scaler is not None:
+            checkpoint.progress.scaler = self.accelerator.scaler.state_dict()
+        if self.accelerator.is_main_process:
+            checkpoint.save()

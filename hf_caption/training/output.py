@@ -1,0 +1,35 @@
+"""Write a finished run's model folder."""
+
+import json
+import os
+import tempfile
+from pathlib import Path
+
+from ..hub.backbones import quiet_transformers
+from ..models.modeling_base import CaptionModel
+from ..models.processing import CaptionProcessor
+from .checkpoint import Progress
+from .recipe import Recipe
+
+
+def write_model(
+    model: CaptionModel,
+    processor: CaptionProcessor,
+    output: Path,
+    recipe: Recipe,
+    progress: Progress,
+    images: dict[str, int],
+) -> None:
+    """Each file is written whole before it takes its place, and the config, which makes it a model, comes last."""
+    record = {
+        "recipe": recipe.model_dump(mode="json"),
+        "training_images": images,
+        "best": progress.best,
+        "history": progress.history,
+    }
+    with tempfile.TemporaryDirectory(dir=output / "training") as scratch, quiet_transformers():
+        model.save_pretrained(scratch)
+        processor.save_pretrained(scratch)
+        Path(scratch, "training.json").write_text(json.dumps(record, indent=1) + "\n", encoding="utf-8")
+        for path in sorted(Path(scratch).iterdir(), key=lambda path: path.name == "config.json"):
+            os.replace(path, output / path.name)

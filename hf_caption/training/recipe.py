@@ -1,0 +1,124 @@
+"""Recipes: YAML files that say what to train, and in which stages."""
+
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+import yaml
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+RECIPES = Path(__file__).parent / "recipes"
+
+
+class _Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Stage(_Settings):
+    """One run of the loop. docs/training.md describes each setting."""
+
+    objective: Literal["cross_entropy", "scst"] = "cross_entropy"
+    epochs: int = Field(ge=0)
+    max_steps: int | None = Field(None, ge=1)
+    batch_size: int = Field(ge=1)
+    accumulation: int = Field(1, ge=1)
+    captions_per_image: int = Field(5, ge=1)
+    learning_rate: float = Field(gt=0)
+    schedule: Literal["linear", "noam", "constant"] = "linear"
+    warmup_steps: int = Field(0, ge=0)
+    weight_decay: float = Field(0.0, ge=0)
+    patience: int | None = Field(None, ge=1)
+    teacher_captions: int = Field(0, ge=0)
+    human_passes: int = Field(1, ge=0)
+    fault_penalty: float = Field(0.0, ge=0)
+    novelty_penalty: float = Field(0.0, ge=0)
+
+
+class Recipe(_Settings):
+    model: dict[str, Any]
+    generation: dict[str, Any] = {}
+    backbone: str
+    teacher: str | None = None
+    start_from_teacher: bool = False
+    parser: str = "spacy"
+    spacy_model: str = "en_core_web_sm"
+    min_word_count: int = Field(5, ge=1)
+    min_vocabulary: int = Field(3000, ge=0)
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
+    seed: int = Field(0, ge=0)
+    checkpoint_minutes: float = Field(5.0, ge=0)
+    tensorboard: bool = False
+    stages: dict[str, Stage] = Field(min_length=1)
+
+
+def recipe_names() -> list[str]:
+    return sorted(path.stem for path in RECIPES.glob("*.yaml"))
+
+
+class _Loader(yaml.SafeLoader):
+    """Unlike YAML 1.1, this takes 1e-4 for a number."""
+
+
+_Loader.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"[0-9]+\.?[0-9]*[eE][-+]?[0-9]+$"), list("0123456789")
+)
+
+
+def _read_yaml(text: str, name: object) -> Any:
+    try:
+        return yaml.load(text, _Loader)
+    except yaml.YAMLError as error:
+        raise ValueError(f"{name} is not valid YAML: {error}") from None
+
+
+def read_overrides(settings: Iterable[str]) -> dict[str, Any]:
+    """From `key=value` texts, whose values are YAML."""
+    overrides = {}
+    for setting in settings:
+        key, equals, value = setting.partition("=")
+        if not (key and equals):
+            raise ValueError(f"Write a setting as key=value, such as epochs=3, not {setting!r}.")
+        overrides[key] = _read_yaml(value, f"The value of {key}")
+    return overrides
+
+
+def load_recipe(name: str | Path, overrides: Mapping[str, Any] | None = None) -> Recipe:
+    """A bundled recipe or a YAML file. An override's key is a dotted path, and a bare stage setting sets all stages."""
+    path = RECIPES / f"{name}.yaml" if str(name) in recipe_names() else Path(name)
+    if not path.is_file():
+        raise ValueError(f"No recipe is called {name}: give a YAML file, or one of {', '.join(recipe_names())}.")
+    settings = _read_yaml(path.read_text(encoding="utf-8-sig"), path)
+    if not isinstance(settings, dict):
+        raise ValueError(f"The recipe {path} must be a mapping with model, backbone and stages.")
+    for key, value in (overrides or {}).items():
+        for full in [f"stages.{s}.{key}" for s in settings.get("stages") or ()] if key in Stage.model_fields else [key]:
+            *parents, last = full.split(".")
+            node = settings
+            for parent in parents:
+                node = node.setdefault(parent, {})
+                if not isinstance(node, dict):
+                    raise ValueError(f"Cannot set {key}: {parent} has no settings inside it.")
+            node[last] = value
+    try:
+        recipe = Recipe.model_validate(settings)
+    except ValidationError as error:
+        faults = [
+            f"{'.'.join(map(str, fault['loc']))}: {'no such setting' if fault['type'] == 'extra_forbidden' else fault['msg']}"
+            for fault in error.errors()
+        ]
+        raise ValueError(f"The recipe {name} is wrong at {'; '.join(faults)}.") from None
+    _check_stages(recipe)
+    return recipe
+
+
+def _check_stages(recipe: Recipe) -> None:
+    if not any(stage.epochs for stage in recipe.stages.values()):
+        raise ValueError("The recipe trains nothing: give a stage one epoch or more.")
+    for name, stage in recipe.stages.items():
+        if stage.epochs and stage.teacher_captions and recipe.teacher is None:
+            raise ValueError(f"The stage {name} has teacher_captions, so the recipe needs a teacher.")
+        if stage.objective == "scst" and (stage.captions_per_image < 2 or stage.teacher_captions):
+            raise ValueError(f"The SCST stage {name} needs captions_per_image of 2 or more, and no teacher_captions.")
+        if not stage.teacher_captions and not stage.human_passes:
+            raise ValueError(f"The stage {name} has no captions: raise human_passes or teacher_captions.")

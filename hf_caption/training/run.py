@@ -1,0 +1,213 @@
+"""A whole run: from a recipe and data sets to a model folder."""
+
+import hashlib
+import json
+import logging
+import os
+import random
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+from accelerate import Accelerator
+from datasets import DatasetDict
+from torch import nn
+
+from ..data.features import FeatureCache, load_features
+from ..data.loading import load_captions
+from ..data.splits import CachedSplit, cache_split, choose_split
+from ..data.vocabulary import make_tokenizer, split_words
+from ..evaluation.captioning import caption_features
+from ..files import PathLike
+from ..hub.bundled import load_model
+from ..metrics.scores import Statistics
+from ..syntax.parsers import load_parser
+from .building import Captioner, grown_captioner, inherit, make_config, new_captioner
+from .checkpoint import Checkpoint
+from .distillation import distil
+from .examples import Example, Targets, View
+from .loop import Trainer
+from .machine import claimed, compute_dtype, make_accelerator
+from .objectives import CrossEntropy, SelfCritical
+from .output import write_model
+from .recipe import Recipe, Stage, load_recipe, recipe_names
+
+logger = logging.getLogger(__name__)
+
+_FREE_SETTINGS = {"checkpoint_minutes", "tensorboard"}  # these may change when a run resumes
+_SHARED_WITH_TEACHER = ("backbone", "precision", "seed", "min_word_count", "min_vocabulary", "checkpoint_minutes")
+
+
+def train(
+    recipe: PathLike,
+    data: PathLike | Sequence[PathLike],
+    output: PathLike,
+    *,
+    overrides: Mapping[str, Any] | None = None,
+    from_model: PathLike | None = None,
+    images: PathLike | None = None,
+    image_column: str | None = None,
+    caption_column: str | None = None,
+) -> Path:
+    """Train a model, or resume its training, and return `output`, which then holds the best checkpoint as a model.
+
+    Args:
+        recipe: The name of a bundled recipe, or a YAML file.
+        data: One data set or several, each as `load_captions` takes it, with `images` and the columns.
+        overrides: Settings that replace the recipe's, by dotted name: `{"stages.scst.epochs": 1}`.
+        from_model: A model to fine-tune. Its architecture and backbone stand in for the recipe's.
+    """
+    overrides = dict(overrides or {})
+    settings = load_recipe(os.fspath(recipe), overrides)
+    make_config(settings.model)  # a typo should not wait for the data
+    if from_model is not None and (fixed := [key for key in overrides if key.split(".")[0] in ("model", "backbone")]):
+        raise ValueError(f"{fixed[0]} cannot be set when fine-tuning: the model keeps its own.")
+    sources = [data] if isinstance(data, str | os.PathLike) else list(data)
+    if not sources:
+        raise ValueError("Give at least one data set to train on.")
+    datasets: dict[str, DatasetDict] = {}
+    for source in sources:
+        name = Path(os.path.abspath(source)).name
+        name += f" ({len(datasets) + 1})" if name in datasets else ""
+        datasets[name] = load_captions(source, images=images, image_column=image_column, caption_column=caption_column)
+    # A short trial of a recipe is a short trial of its teacher too.
+    for_teacher = {k: v for k, v in overrides.items() if k in ("epochs", "max_steps") or k.startswith("model.")}
+    with make_accelerator(settings, Path(output)) as accelerator:
+        _train(settings, datasets, Path(output), accelerator, from_model, for_teacher)
+    return Path(output)
+
+
+def _train(
+    recipe: Recipe,
+    datasets: dict[str, DatasetDict],
+    output: Path,
+    accelerator: Accelerator,
+    from_model: PathLike | None = None,
+    for_teacher: Mapping[str, Any] | None = None,
+) -> None:
+    with claimed(output, accelerator):
+        _Run(recipe, datasets, output, accelerator, from_model, for_teacher or {}).finish()
+
+
+def _flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in settings.items():
+        flat |= _flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
+    return flat
+
+
+class _Run:
+    def __init__(
+        self,
+        recipe: Recipe,
+        datasets: dict[str, DatasetDict],
+        output: Path,
+        accelerator: Accelerator,
+        from_model: PathLike | None,
+        for_teacher: Mapping[str, Any],
+    ) -> None:
+        self.recipe, self.datasets, self.output, self.accelerator = recipe, datasets, output, accelerator
+        self.from_model, self.for_teacher = from_model, for_teacher
+        self.settings = _flatten(recipe.model_dump(mode="json", exclude=_FREE_SETTINGS))
+        self.settings["from_model"] = None if from_model is None else os.fspath(from_model)
+        self.settings["precision"] = accelerator.mixed_precision
+
+        splitter = make_tokenizer()
+        texts = [group for name, data in datasets.items() for group in choose_split(data, "train", name)["captions"][:]]
+        self.words = [[tuple(words) for text in group if (words := split_words(splitter, text))] for group in texts]
+        captions = [caption for group in self.words for caption in group]
+        torch.manual_seed(recipe.seed)
+        if from_model is None:
+            self.model, self.processor = new_captioner(recipe, captions)
+        else:
+            self.model, self.processor = grown_captioner(load_model(from_model, "cpu"), recipe, captions)
+        self.model.to(accelerator.device)  # type: ignore[arg-type]
+        self.parser = (
+            load_parser(recipe.parser, recipe.spacy_model) if hasattr(self.model.config, "box_level") else None
+        )
+
+        cache = FeatureCache(self.model, self.processor, compute_dtype(accelerator))
+        self.features = self._training_features(cache)
+        self.validation: dict[str, CachedSplit] = {
+            name: cache_split(data["validation"], cache)
+            for name, data in datasets.items()
+            if len(data.get("validation", ())) > 1
+        }
+        if not self.validation:
+            logger.warning("The data has no validation split of two images or more, so the last checkpoint is kept.")
+        content = json.dumps([[path.stem for path in self.features], self.words])
+        self.settings["data"] = hashlib.sha256(content.encode()).hexdigest()[:16]
+        self.checkpoint = Checkpoint.open(output / "training" / "checkpoint.safetensors", self.settings)
+
+    def _training_features(self, cache: FeatureCache) -> list[Path]:
+        return [path for data in self.datasets.values() for path in cache_split(data["train"], cache).features]
+
+    def finish(self) -> None:
+        checkpoint, progress = self.checkpoint, self.checkpoint.progress
+        if progress.settings:
+            logger.info(f"Resuming the run in {self.output}.")
+        else:
+            self._start()
+        trainer = Trainer(self.accelerator, self.model, self.recipe, checkpoint, self._validate)
+        for name, stage in self.recipe.stages.items():
+            if stage.epochs and name not in progress.finished:
+                # Settings bind once they have shaped the weights, so a stage may change until it starts.
+                begun = tuple(f"stages.{each}." for each in (*progress.finished, name))
+                progress.settings = {
+                    k: v for k, v in self.settings.items() if not k.startswith("stages.") or k.startswith(begun)
+                }
+                trainer.run(name, *self._objective(stage))
+        self.model.load_trained_state(checkpoint.best)
+        if self.accelerator.is_main_process:
+            images = {name: len(data["train"]) for name, data in self.datasets.items()}
+            write_model(self.model, self.processor, self.output, self.recipe, progress, images)
+
+    def _start(self) -> None:
+        if self.from_model is None:
+            sample = random.Random(0).sample(self.features, min(1000, len(self.features)))
+            self.model.encoder.calibrate(torch.stack([load_features(path) for path in sample]))
+            if self.recipe.start_from_teacher and self.recipe.teacher is not None:
+                inherit(self.model, self.teacher[0])
+
+    @cached_property
+    def teacher(self) -> Captioner:
+        """A trained model, or one trained here first, from a recipe, on the same data and features."""
+        name = str(self.recipe.teacher)
+        if name in recipe_names() or name.endswith((".yaml", ".yml")):
+            known = {f"model.{key}" for key in load_recipe(name).model} - {"model.type"}
+            overrides = {k: v for k, v in self.for_teacher.items() if k in known or not k.startswith("model.")}
+            overrides |= {key: getattr(self.recipe, key) for key in _SHARED_WITH_TEACHER}
+            logger.info(f"Training the teacher, {name}.")
+            folder = self.output / "training" / "teacher"
+            _train(load_recipe(name, overrides), self.datasets, folder, self.accelerator)
+            name = str(folder)
+        return load_model(name, self.accelerator.device)
+
+    def _objective(self, stage: Stage) -> tuple[nn.Module, list[Example]]:
+        human = [Example(View(path), words) for path, words in zip(self.features, self.words, strict=True) if words]
+        examples = human * stage.human_passes
+        if stage.objective == "scst":
+            return SelfCritical(self.model, stage, human), examples
+        if stage.teacher_captions:
+            theirs = self._training_features(FeatureCache(*self.teacher, compute_dtype(self.accelerator)))
+            key = hashlib.sha256(self.settings["data"].encode())
+            for weight in self.teacher[0].trained_state().values():
+                key.update(weight.float().cpu().contiguous().numpy().data)
+            folder = self.output / "training" / f"distilled-{key.hexdigest()[:16]}"
+            examples += distil(self.teacher, theirs, self.features, stage.teacher_captions, folder, self.accelerator)
+        with self.accelerator.main_process_first():  # the others then find the trees stored
+            return CrossEntropy(self.model, stage, Targets(examples, self.model.config, self.parser)), examples
+
+    def _validate(self) -> dict[str, Any]:
+        """Each data set's scores, and their CIDEr averaged over all images."""
+        scores: dict[str, Any] = {}
+        for name, split in self.validation.items():
+            rows = caption_features(self.model, self.processor, split.features)
+            scores[name] = Statistics.of([row["caption"] for row in rows], split.captions).scores() | {
+                "images": len(rows)
+            }
+        images = sum(each["images"] for each in scores.values())
+        cider = sum(each["cider"] * each["images"] for each in scores.values()) / images if images else None
+        return {"cider": cider, "scores": scores}
