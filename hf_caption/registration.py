@@ -7,11 +7,12 @@ from transformers import AutoConfig, AutoModel, AutoModelForImageTextToText, Aut
 from .models.configuration import CaptionConfig
 from .models.modeling_base import CaptionModel
 from .models.modeling_boficap import BoFiCapModel
+from .models.modeling_naic import CaptionNAICModel
 from .models.modeling_transformer import CaptionTransformerModel
 from .models.pipeline import CaptionPipeline
 from .models.processing import CaptionProcessor
 
-FAMILIES = (BoFiCapModel, CaptionTransformerModel)
+FAMILIES = (BoFiCapModel, CaptionTransformerModel, CaptionNAICModel)
 _TASK = "hf-caption"
 
 

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from .shared import add_data_flags, add_model_flags, add_score_flags, print_scores
+from .shared import add_data_flags, add_features_flag, add_model_flags, add_score_flags, print_scores
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -14,6 +14,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--output", metavar="F.json", help="write the predictions, in COCO's result format")
     parser.add_argument("--report", metavar="F.html", help="write a page of photos, captions, boxes and references")
     add_data_flags(parser)
+    add_features_flag(parser)
     add_score_flags(parser)
 
 

@@ -29,6 +29,10 @@ def add_data_flags(parser: ArgumentParser, images: bool = True) -> None:
     parser.add_argument("--caption-column", metavar="NAME", help="a table's column of captions, by name or number")
 
 
+def add_features_flag(parser: ArgumentParser) -> None:
+    parser.add_argument("--features", metavar="PATH", help="region features: a TSV, or a folder of TSV, .npy or .npz")
+
+
 def add_json_flag(parser: ArgumentParser) -> None:
     parser.add_argument("--json", dest="as_json", action="store_true", help="print JSON")
 

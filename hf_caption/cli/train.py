@@ -3,7 +3,7 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from .shared import add_data_flags, is_main_process
+from .shared import add_data_flags, add_features_flag, is_main_process
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -27,6 +27,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--from-model", metavar="MODEL", help="fine-tune this bundled model, folder or Hub id")
     add_data_flags(parser)
+    add_features_flag(parser)
 
 
 def run(recipe: str | None, settings: list[str], **arguments: Any) -> None:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 from accelerate import PartialState
+from datasets import Dataset, Image
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from tqdm import tqdm
@@ -47,9 +48,9 @@ class FeatureCache:
         name = hashlib.sha256(image["bytes"] or Path(image["path"]).read_bytes()).hexdigest()[:32]
         return self.folder / name[:2] / f"{name}.npy"
 
-    def fill(self, images: Sequence[dict[str, Any]]) -> list[Path]:
+    def find(self, split: Dataset) -> list[Path]:
         """Compute what is missing, shared among the processes, and return each image's file."""
-        state = PartialState()
+        state, images = PartialState(), split.cast_column("image", Image(decode=False))["image"][:]
         paths = [self.path(image) for image in tqdm(images, desc="Checking images", delay=2, disable=None)]
         mine = list({path: index for index, path in enumerate(paths)}.items())[
             state.process_index :: state.num_processes
@@ -75,16 +76,27 @@ def save_features(path: Path, features: np.ndarray) -> None:
         np.save(file, features)
 
 
+def read_array(path: Path, header_only: bool = False) -> np.ndarray:
+    """The matrix in a .npy, or in a .npz under one of the names that releases of region features use."""
+    if path.suffix == ".npy":
+        return np.load(path, mmap_mode="r" if header_only else None)
+    with np.load(path) as arrays:
+        names = [name for name in ("feat", "features", "x") if name in arrays] or arrays.files
+        if len(names) != 1:
+            raise ValueError(f"expected one array called feat, features or x, and found {', '.join(arrays.files)}")
+        return arrays[names[0]]
+
+
 def _is_whole(path: Path) -> bool:
     try:
-        np.load(path, mmap_mode="r")  # fails on a file that a power cut left short
+        read_array(path, header_only=True)  # fails on a file that a power cut left short
     except (OSError, ValueError, EOFError):
         return False
     return True
 
 
 def load_features(path: Path) -> Tensor:
-    return torch.from_numpy(np.load(path))
+    return torch.from_numpy(read_array(path)).float()
 
 
 def batch_features(features: Sequence[Tensor]) -> dict[str, Tensor]:

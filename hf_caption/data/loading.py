@@ -82,11 +82,14 @@ def read_captions(source: PathLike, choices: Choices) -> tuple[Collection, Path]
     return collection, path.parent if re.fullmatch(r"annotations|.*_text", path.name.lower()) else path
 
 
-def _collect(source: PathLike, images: PathLike | None, choices: Choices) -> Collection:
+def _collect(source: PathLike, images: PathLike | None, choices: Choices, need_images: bool = True) -> Collection:
     if images is not None and not Path(images).is_dir():
         raise ValueError(f"The image folder {os.fspath(images)} does not exist.")
     collection, root = read_captions(source, choices)
-    find_images(collection, root if images is None else Path(os.path.abspath(images)), beside_captions=images is None)
+    if need_images:
+        find_images(
+            collection, root if images is None else Path(os.path.abspath(images)), beside_captions=images is None
+        )
     collection.merge_twins()
     collection.settle_splits()
     return collection
@@ -121,8 +124,13 @@ def load_captions(
         images: The folder of the images, if they are not beside or below the captions.
         image_column, caption_column: A table's columns, if their names do not tell.
     """
-    collection = _collect(path_or_hub_id, images, Choices(image_column, caption_column))
-    log_repairs(collection, path_or_hub_id)
+    return load_splits(path_or_hub_id, images, Choices(image_column, caption_column))
+
+
+def load_splits(source: PathLike, images: PathLike | None, choices: Choices, need_images: bool = True) -> DatasetDict:
+    """Without `need_images`, the `image` column holds names that may lead to no file."""
+    collection = _collect(source, images, choices, need_images)
+    log_repairs(collection, source)
     data, kept = DatasetDict(), collection.kept()
     numbered = all(isinstance(entry.image_id, int) for entry in kept)
     for split in SPLITS:

@@ -42,7 +42,7 @@ def is_column_name(name: str, choices: Choices) -> bool:
     return bool({_plain(name), _plain(name).rstrip("0123456789")} & set(map(_plain, known)))
 
 
-def find_columns(names: Sequence[str], choices: Choices, source: object, likely: Choices = Choices()) -> Columns:  # noqa: B008
+def find_columns(names: Sequence[str], choices: Choices, source: object, likely: Choices = Choices()) -> Columns:
     """Go by the user's choices, then by the usual names, then by what the cells make `likely`."""
 
     def matching(wanted: Iterable[str], numbered: bool = False) -> list[list[str]]:
@@ -104,9 +104,9 @@ def add_records(
         if not image:
             collection.note("rows with no image dropped", f"row {number}")
             continue
-        if columns.split and (label := str(row.get(columns.split) or "").strip()):
-            if (own_split := split_named(label)) is None:
-                raise ValueError(f"Row {number} has the split {label!r}: use train, validation or test.")
+        label = str(row.get(columns.split) or "").strip() if columns.split else ""
+        if label and (own_split := split_named(label)) is None:
+            raise ValueError(f"Row {number} has the split {label!r}: use train, validation or test.")
         image_id = row.get(columns.id) if columns.id and columns.id != columns.image else None
         if image_id in (None, ""):
             image_id = image.name if isinstance(image, Path) else image

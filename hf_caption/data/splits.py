@@ -3,10 +3,14 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from datasets import Dataset, DatasetDict, Image
+import torch
+from datasets import Dataset, DatasetDict
 
+from ..models.modeling_base import CaptionModel
+from ..models.processing import CaptionProcessor
 from .collection import split_named
 from .features import FeatureCache
+from .regions import RegionFiles
 
 
 class CachedSplit(NamedTuple):
@@ -21,6 +25,15 @@ def choose_split(data: DatasetDict, name: str, source: object) -> Dataset:
     return data[split]
 
 
-def cache_split(split: Dataset, cache: FeatureCache) -> CachedSplit:
-    images = split.cast_column("image", Image(decode=False))["image"]
-    return CachedSplit(split["image_id"][:], cache.fill(images), split["captions"][:])
+def feature_source(
+    model: CaptionModel, processor: CaptionProcessor, regions: RegionFiles | None, dtype: torch.dtype = torch.float32
+) -> FeatureCache | RegionFiles:
+    if model.backbone is None and regions is None:
+        raise ValueError("This model reads region features, not photos: name them with --features.")
+    if model.backbone is not None and regions is not None:
+        raise ValueError("This model computes its own features from photos: leave out --features.")
+    return regions or FeatureCache(model, processor, dtype)
+
+
+def cache_split(split: Dataset, source: FeatureCache | RegionFiles) -> CachedSplit:
+    return CachedSplit(split["image_id"][:], source.find(split), split["captions"][:])

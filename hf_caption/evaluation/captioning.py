@@ -23,8 +23,8 @@ def caption_features(
     load: Callable[[Any], Tensor] = load_features,
     batch_size: int = 100,
     **arguments: Any,
-) -> list[dict[str, Any]]:
-    """One described caption for each source, in order, on every process. Other arguments go to `generate`."""
+) -> list[list[dict[str, Any]]]:
+    """The described captions of each source, in order, on every process. Other arguments go to `generate`."""
     state = PartialState()
     first, last = (
         len(sources) * rank // state.num_processes for rank in (state.process_index, state.process_index + 1)
@@ -38,6 +38,6 @@ def caption_features(
             output = model.generate(
                 **batch_features([load(one) for one in batch]), return_dict_in_generate=True, **arguments
             )
-            rows += [group[0] for group in describe(output, processor, len(batch))]
+            rows += describe(output, processor, len(batch))
             bar.update(len(batch))
     return gather_object(rows)

@@ -11,11 +11,11 @@ from accelerate import PartialState
 from accelerate.utils import broadcast_object_list
 
 from ..data.collection import Entry, split_named
-from ..data.features import FeatureCache
-from ..data.loading import load_captions, log_repairs, read_captions
+from ..data.loading import load_splits, log_repairs, read_captions
 from ..data.readers import load_json
 from ..data.records import Choices
-from ..data.splits import cache_split, choose_split
+from ..data.regions import RegionFiles
+from ..data.splits import cache_split, choose_split, feature_source
 from ..files import PathLike, write_text
 from ..hub.bundled import load_model
 from ..metrics import java
@@ -87,11 +87,8 @@ def _match(predictions: dict[str, str], references: list[Entry], subset: bool) -
 def _scores(
     statistics: Statistics, captions: list[str], references: list[list[str]], intervals: bool, meteor: bool, spice: bool
 ) -> dict[str, Any]:
-    result: dict[str, Any] = statistics.scores() | {
-        "meteor": java.meteor(captions, references) if meteor else None,
-        "spice": java.spice(captions, references) if spice else None,
-        "images": len(captions),
-    }
+    result: dict[str, Any] = statistics.scores() | java.scores(captions, references, meteor, spice)
+    result["images"] = len(captions)
     if intervals:
         result["intervals"] = {k: interval(v) for k, v in statistics.resampled().items() if result[k] is not None}
     return result
@@ -143,6 +140,7 @@ def evaluate(
     intervals: bool = False,
     meteor: bool = True,
     spice: bool = False,
+    features: PathLike | None = None,
     images: PathLike | None = None,
     image_column: str | None = None,
     caption_column: str | None = None,
@@ -155,6 +153,7 @@ def evaluate(
         model: A bundled model's name, a folder or a Hub id. The default model if None.
         output: Where to write the predictions, in COCO's result format.
         report: Where to write an HTML page of the photos, captions, boxes and references.
+        features: Region features, for a model that was trained on them.
         generate_kwargs: For `generate`, such as `mode` or `num_beams`.
     """
     check_count("batch_size", batch_size)
@@ -166,12 +165,16 @@ def evaluate(
                 f"{os.fspath(output)} exists and is not a file of predictions: choose another output."
             ) from None
     state = PartialState()
-    dataset = load_captions(data, images=images, image_column=image_column, caption_column=caption_column)
+    dataset = load_splits(
+        data, images, Choices(image_column, caption_column), need_images=features is None or report is not None
+    )
     rows = choose_split(dataset, split, os.fspath(data))
     captioner, processor = load_model(model, state.device)
     captioner.check_arguments(**generate_kwargs)
-    cached = cache_split(rows, FeatureCache(captioner, processor))
-    found = caption_features(captioner, processor, cached.features, batch_size=batch_size, **generate_kwargs)
+    regions = None if features is None else RegionFiles(features)
+    cached = cache_split(rows, feature_source(captioner, processor, regions))
+    groups = caption_features(captioner, processor, cached.features, batch_size=batch_size, **generate_kwargs)
+    found = [group[0] for group in groups]
     captions = [row["caption"] for row in found]
     if output is not None and state.is_main_process:
         results = [{"image_id": key, "caption": text} for key, text in zip(cached.image_ids, captions, strict=True)]

@@ -88,7 +88,7 @@ def load_model(
             name = default_model(name)
         elif Path(name).exists() or name.count("/") != 1 or name.startswith((".", "/")):
             raise ValueError(
-                f"{name} is not a model: give a folder with a config.json, a Hub id, or one of {', '.join(bundled_names())}."
+                f"{name} is not a model: give a model's folder, a Hub id, or one of {', '.join(bundled_names())}."
             )
     config = AutoConfig.from_pretrained(name, trust_remote_code=False)
     if not issubclass(AutoModel._model_mapping.get(type(config), object), CaptionModel):

@@ -6,7 +6,7 @@ from .ngrams import Tokens
 _LINKING_WORDS = frozenset(
     """a an the about above across against along alongside amid among amongst at atop before behind below beneath
     beside between beyond by during for from in into near of on onto over through throughout to toward towards under
-    underneath upon with within without and as because but if nor or than that though whereas while whilst""".split()  # noqa: SIM905
+    underneath upon with within without and as because but if nor or than that though whereas while whilst""".split()
 )
 
 

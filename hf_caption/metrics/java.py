@@ -26,7 +26,7 @@ def _home(metric: str) -> Path | None:
     return Path(next(iter(spec.submodule_search_locations)))
 
 
-def meteor(predictions: Sequence[str], references: Sequence[Sequence[str]]) -> float | None:
+def _meteor(predictions: Sequence[str], references: Sequence[Sequence[str]]) -> float | None:
     """This talks to the jar itself, because pycocoevalcap's wrapper hangs when Java fails."""
     if (home := _home("METEOR")) is None:
         return None
@@ -54,7 +54,7 @@ def meteor(predictions: Sequence[str], references: Sequence[Sequence[str]]) -> f
     return None
 
 
-def spice(predictions: Sequence[str], references: Sequence[Sequence[str]]) -> float | None:
+def _spice(predictions: Sequence[str], references: Sequence[Sequence[str]]) -> float | None:
     """On first use, pycocoevalcap downloads Stanford CoreNLP into its own folder."""
     if _home("SPICE") is None:
         return None
@@ -70,3 +70,12 @@ def spice(predictions: Sequence[str], references: Sequence[Sequence[str]]) -> fl
         )
         return None
     return 100 * float(score)
+
+
+def scores(
+    predictions: Sequence[str], references: Sequence[Sequence[str]], meteor: bool, spice: bool
+) -> dict[str, float | None]:
+    return {
+        "meteor": _meteor(predictions, references) if meteor else None,
+        "spice": _spice(predictions, references) if spice else None,
+    }

@@ -1,4 +1,4 @@
-"""A frozen vision model whose output is one summary token and a small grid."""
+"""A frozen vision model whose output is one summary token and a small grid, or a detector's regions."""
 
 import inspect
 import math
@@ -7,7 +7,13 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-from transformers import MODEL_MAPPING, AutoModel, PreTrainedConfig, PreTrainedModel
+from transformers import MODEL_MAPPING, AutoModel, AutoModelForObjectDetection, PreTrainedConfig, PreTrainedModel
+
+from .configuration import DETECTORS, CaptionConfig
+
+
+def vision_loader(config: PreTrainedConfig) -> Any:
+    return AutoModelForObjectDetection if config.model_type in DETECTORS else AutoModel
 
 
 def vision_model_arguments(config: PreTrainedConfig) -> dict[str, Any]:
@@ -22,12 +28,17 @@ def _tokens_first(_: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...
 
 
 class Backbone(nn.Module):
-    """Pixels (batch, 3, size, size) to features (batch, 1 + grid_size ** 2, width)."""
+    """Pixels (batch, 3, size, size) to features (batch, 1 + grid_size ** 2, width).
 
-    def __init__(self, config: PreTrainedConfig, grid_size: int) -> None:
+    A detector's features are regions instead: its `num_regions` surest objects.
+    """
+
+    def __init__(self, config: CaptionConfig) -> None:
         super().__init__()
-        self.grid_size = grid_size
-        self.adopt(AutoModel.from_config(config, **vision_model_arguments(config)))
+        self.grid_size, self.num_regions = config.grid_size, config.num_regions
+        vision = config.vision_config
+        assert isinstance(vision, PreTrainedConfig)
+        self.adopt(vision_loader(vision).from_config(vision, **vision_model_arguments(vision)))
 
     def adopt(self, model: PreTrainedModel) -> None:
         """Use this vision model, and freeze it."""
@@ -43,6 +54,10 @@ class Backbone(nn.Module):
     @torch.no_grad()
     def forward(self, pixel_values: Tensor) -> Tensor:
         output = self.model(pixel_values=pixel_values.to(self.model.device, self.model.dtype))
+        if self.model.config.model_type in DETECTORS:
+            confidence = output.logits.softmax(-1)[..., :-1].amax(-1)  # the last class is "no object"
+            surest = confidence.topk(min(self.num_regions, confidence.shape[1])).indices
+            return output.last_hidden_state.take_along_dim(surest[..., None], dim=1)
         grid = output.last_hidden_state
         summary = getattr(output, "pooler_output", None)
         if grid.ndim == 3:  # (batch, class and register tokens + patches, width)

@@ -12,6 +12,8 @@ FORMAT_VERSION = 1
 SPECIAL_TOKENS = ("<pad>", "<bos>", "<eos>", "<unk>")
 PAD, BOS, EOS, UNK = range(4)
 
+DETECTORS = ("detr",)  # backbones that give regions, not a grid
+
 
 @strict
 class CaptionConfig(PreTrainedConfig):
@@ -21,6 +23,7 @@ class CaptionConfig(PreTrainedConfig):
         vision_config: The frozen backbone's config. Without one, the model takes `image_features` only.
         backbone_name, backbone_revision: Where the backbone's weights came from. Never loaded from here.
         grid_size: The backbone's grid is pooled to this many cells a side, after one summary token.
+        num_regions: The regions that a detector backbone keeps.
         feature_size: The width of `image_features`.
         vocabulary: Every token, in the order of its id. `generate` needs it for pinned words.
         max_words: The longest caption, in training and in decoding.
@@ -37,6 +40,7 @@ class CaptionConfig(PreTrainedConfig):
     backbone_name: str | None = None
     backbone_revision: str | None = None
     grid_size: int = 4
+    num_regions: int = 36
     feature_size: int = 2048
     vocab_size: int = 9487 + len(SPECIAL_TOKENS)
     vocabulary: list[str] | None = None
@@ -61,9 +65,14 @@ class CaptionConfig(PreTrainedConfig):
             kwargs.pop("custom_pipelines", None)
         super().__post_init__(**kwargs)
 
+    @property
+    def on_grid(self) -> bool:
+        """Whether image features are a summary and a grid, and not regions."""
+        return isinstance(self.vision_config, PreTrainedConfig) and self.vision_config.model_type not in DETECTORS
+
     def validate_sizes(self) -> None:
         sizes = ("grid_size", "feature_size", "max_words", "hidden_size", "intermediate_size", "num_attention_heads")
-        for name in (*sizes, "decoder_layers"):
+        for name in (*sizes, "num_regions", "decoder_layers"):
             if getattr(self, name) < 1:
                 raise ValueError(f"{name} must be 1 or more, not {getattr(self, name)}.")
         for name in ("dropout", "feature_dropout", "label_smoothing"):
@@ -126,3 +135,11 @@ class CaptionTransformerConfig(CaptionConfig):
 
     model_type = "caption_transformer"
     model_class = "modeling_transformer.CaptionTransformerModel"
+
+
+@strict
+class CaptionNAICConfig(CaptionConfig):
+    """The vanilla non-autoregressive baseline (the paper's NAIC)."""
+
+    model_type = "caption_naic"
+    model_class = "modeling_naic.CaptionNAICModel"

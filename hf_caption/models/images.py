@@ -113,7 +113,6 @@ def _to_rgb(image: Image.Image) -> Image.Image:
     if turn is not None:
         image = image.transpose(turn)
     image.info = {}  # so that it is never turned a second time
-    vars(image).pop("_exif", None)
     return image
 
 

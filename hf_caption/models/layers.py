@@ -36,7 +36,26 @@ def _heads(states: Tensor, parts: int, heads: int) -> Tensor:
 
 
 def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> Tensor:
-    return F.scaled_dot_product_attention(query, key, value, attn_mask=mask).transpose(1, 2).flatten(2)
+    if query.requires_grad and query.is_cpu:
+        # On texts this short, the fused CPU kernel's backward pass takes a third of a training step.
+        with torch.autocast("cpu", enabled=False):
+            scores = query.float() @ key.float().mT * query.shape[-1] ** -0.5
+            scores = scores if mask is None else scores.masked_fill(~mask, float("-inf"))
+            seen = (scores.softmax(-1) @ value.float()).to(query.dtype)
+    else:
+        seen = F.scaled_dot_product_attention(query, key, value, attn_mask=mask)
+    return seen.transpose(1, 2).flatten(2)
+
+
+def dropout(states: Tensor, rate: float, training: bool) -> Tensor:
+    if not (training and rate):
+        return states
+    if not states.is_cpu:
+        return F.dropout(states, rate)
+    # torch's CPU dropout draws a number for each value, on one core. This cuts each draw in four.
+    bits = torch.empty(states.numel() // 4 + 1, dtype=torch.int64).random_(-(2**63), None).view(torch.int16)
+    kept = bits[: states.numel()].view(states.shape) >= round(rate * 65535) - 32768
+    return states * kept.view(torch.uint8).to(states.dtype).mul_(1 / (1 - rate))
 
 
 def causal_mask(length: int, device: torch.device) -> Tensor:
@@ -56,7 +75,7 @@ class EncoderLayer(nn.Module):
         self.mlp_out = nn.Linear(config.intermediate_size, width)
 
     def add(self, states: Tensor, update: Tensor) -> Tensor:
-        return states + (F.dropout(update, self.dropout) if self.training else update)
+        return states + dropout(update, self.dropout, self.training)
 
     def self_attention(self, states: Tensor, mask: Tensor | None, cache: LayerCache | None = None) -> Tensor:
         projected = _heads(self.self_qkv(self.self_norm(states)), 3, self.heads)
@@ -132,9 +151,9 @@ class FeatureEncoder(nn.Module):
 
     def __init__(self, config: CaptionConfig) -> None:
         super().__init__()
-        self.on_grid = config.vision_config is not None
+        self.on_grid = config.on_grid
         self.project = nn.Linear(config.feature_size, config.hidden_size)
-        self.dropout = nn.Dropout(config.feature_dropout)
+        self.dropout = config.feature_dropout
         if self.on_grid:
             tokens = 1 + config.grid_size**2
             self.register_buffer("mean", torch.zeros(tokens, config.feature_size))
@@ -146,22 +165,21 @@ class FeatureEncoder(nn.Module):
 
     def calibrate(self, features: Tensor) -> None:
         """Take each token's mean and scale from a sample of the training images."""
-        if self.on_grid:
-            deviation = features.std(0, correction=0)
-            self.mean.copy_(features.mean(0))
-            self.scale.copy_(deviation.clamp(min=0.1 * deviation.mean().item() or 1.0))
+        deviation = features.std(0, correction=0)
+        self.mean.copy_(features.mean(0))
+        self.scale.copy_(deviation.clamp(min=0.1 * deviation.mean().item() or 1.0))
 
     def forward(self, features: Tensor, mask: Tensor | None) -> Memory:
         if mask is not None:
             features = features.masked_fill(~mask[..., None], 0)  # padding may hold anything, even NaN
             mask = mask[:, None, None]
         if self.on_grid:
-            features = self.dropout((features - self.mean) / self.scale)
+            features = dropout((features - self.mean) / self.scale, self.dropout, self.training)
             summary = self.project_summary(features[:, :1])
             # Every cell also carries the summary, so that no attention head has to learn to find it.
             states = torch.cat([summary, summary + self.project(features[:, 1:])], dim=1) + self.positions.weight
         else:
-            states = self.dropout(F.relu(self.project(features)))
+            states = dropout(F.relu(self.project(features)), self.dropout, self.training)
         for layer in self.layers:
             states = layer(states, mask)
         return Memory(self.norm(states), mask)
@@ -180,6 +198,9 @@ class Words(nn.Module):
 
     def logits(self, states: Tensor) -> Tensor:
         return F.linear(states, self.weight, self.bias)
+
+    def loss(self, states: Tensor, ids: Tensor, label_smoothing: float) -> Tensor:
+        return F.cross_entropy(self.logits(states).float(), ids, label_smoothing=label_smoothing)
 
     def log_probs(self, states: Tensor, ids: Tensor) -> Tensor:
         """The log-probability of each id, and 0 at padding, for which no logits are computed."""

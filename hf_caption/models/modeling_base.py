@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 import torch
+from safetensors import SafetensorError
 from torch import Tensor, nn
 from transformers import GenerationConfig, GenerationMixin, PreTrainedModel
 from transformers import initialization as init
@@ -64,8 +65,7 @@ class CaptionModel(PreTrainedModel, GenerationMixin):  # type: ignore[misc]
     def __init__(self, config: CaptionConfig) -> None:
         super().__init__(config)
         self.generation_config = GenerationConfig()
-        vision = config.vision_config
-        self.backbone = None if vision is None else Backbone(vision, config.grid_size)  # type: ignore[arg-type]
+        self.backbone = None if config.vision_config is None else Backbone(config)
         self.encoder = FeatureEncoder(config)
         self.words = Words(config)
 
@@ -164,6 +164,21 @@ class CaptionModel(PreTrainedModel, GenerationMixin):  # type: ignore[misc]
         options = self.check_arguments(generation_config, **kwargs)
         output = self.decode(self.encode(pixel_values, image_features, image_attention_mask), options)
         return output if options.return_dict_in_generate else output.sequences
+
+    @classmethod
+    def from_pretrained(cls, pretrained_model_name_or_path: Any, *args: Any, **kwargs: Any) -> Any:
+        """Load a model. Weights that are damaged or missing are an error: they are never made up."""
+        name, wants_report = pretrained_model_name_or_path, kwargs.pop("output_loading_info", False)
+        kwargs.setdefault("use_safetensors", True)  # nothing is unpickled
+        try:
+            model, report = super().from_pretrained(name, *args, output_loading_info=True, **kwargs)  # type: ignore[misc]
+        except SafetensorError as error:
+            raise OSError(f"The weights file of {name} is damaged or cut short ({error}): fetch it again.") from None
+        if missing := sorted(report["missing_keys"]):  # type: ignore[has-type]
+            raise OSError(f"The weights file of {name} lacks {len(missing)} tensors, such as {missing[0]}.")
+        if model.backbone is not None:
+            model.backbone.requires_grad_(False)  # loading thaws every weight
+        return (model, report) if wants_report else model  # type: ignore[has-type]
 
     def save_pretrained(self, save_directory: str | os.PathLike, *args: Any, **kwargs: Any) -> None:
         """Save the model, with the code that loads it where hf-caption is not installed."""

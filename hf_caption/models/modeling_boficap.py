@@ -9,12 +9,12 @@ from torch.nn import functional as F
 
 from .bounding import Bounding
 from .boxes import TYPES, Boxes, Layout, copy_sources, parse_boxes
-from .configuration import BOS, EOS, PAD, UNK, BoFiCapConfig
-from .decoding import NEVER, draw
+from .configuration import BOS, EOS, PAD, BoFiCapConfig
 from .distinct import distinct_captions
 from .layers import Decoder, LayerCache, Memory, without_text
 from .modeling_base import CaptionModel, CaptionOutput, GenerateOutput, Rollout
 from .options import Options, check_count
+from .parallel import choose_words, mean_scores, sample_in_parallel, with_end
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -177,19 +177,18 @@ class BoFiCapModel(CaptionModel):
         with torch.no_grad():
             boxes = self.bounding.generate(memory, self.config.max_words)
         cache, found = self.decoder.start(memory), {}
-        if "na" in self.config.fill_modes:  # all of an image's samples come from one pass
+        if "na" in self.config.fill_modes:
             layout = Layout.of(boxes)
-            log_probs = self.words.logits(self._na_states(cache, layout, None)).float().log_softmax(-1)
-            words = draw(_words_only(log_probs.detach().clone()), samples) * layout.real[..., None]
-            chosen = log_probs.gather(2, words) * layout.real[..., None]  # (images, words, samples)
-            found["na"] = Rollout(_with_end(words.transpose(1, 2).flatten(0, 1)), chosen.sum(1).flatten())
+            found["na"] = sample_in_parallel(
+                self.words.logits(self._na_states(cache, layout, None)), layout.real, samples
+            )
         if "sa" in self.config.fill_modes:
             boxes = Boxes(boxes.types.repeat_interleave(samples, 0), boxes.lengths.repeat_interleave(samples, 0))
             layout = Layout.of(boxes)
             with torch.no_grad():
                 words, _ = self._fill_sa(cache, boxes, layout, use_cache=True, sample=True)
             chosen = self.words.log_probs(self._sa_states(cache, boxes, layout, words), words)
-            found["sa"] = Rollout(_with_end(words), chosen.sum(1))
+            found["sa"] = Rollout(with_end(words), chosen.sum(1))
         return found
 
     # Decoding.
@@ -219,17 +218,10 @@ class BoFiCapModel(CaptionModel):
     def _fill(self, cache: list[LayerCache], boxes: Boxes, options: BoFiCapOptions) -> GenerateOutput:
         layout = Layout.of(boxes)
         if options.mode == "na":
-            words, scores = self._choose(self._na_states(cache, layout, boxes.pinned), boxes.pinned)
+            words, scores = choose_words(self.words.logits(self._na_states(cache, layout, boxes.pinned)), boxes.pinned)
         else:
             words, scores = self._fill_sa(cache, boxes, layout, options.use_cache)
-        return GenerateOutput(words * layout.real, (scores * layout.real).sum(1) / layout.real.sum(1), boxes.to_text())
-
-    def _choose(self, states: Tensor, pinned: Tensor | None, sample: bool = False) -> tuple[Tensor, Tensor]:
-        """Each position's word and its log-probability. A pinned word is certain."""
-        log_probs = _words_only(self.words.logits(states).float().log_softmax(-1))
-        words = draw(log_probs) if sample else log_probs.argmax(-1, keepdim=True)
-        words, scores = words[..., 0], log_probs.gather(2, words)[..., 0]
-        return (words, scores) if pinned is None else (words.where(pinned == PAD, pinned), scores * (pinned == PAD))
+        return GenerateOutput(words * layout.real, mean_scores(scores, layout.real), boxes.to_text())
 
     def _fill_sa(
         self, cache: list[LayerCache], boxes: Boxes, layout: Layout, use_cache: bool, sample: bool = False
@@ -254,18 +246,9 @@ class BoFiCapModel(CaptionModel):
             else:
                 states = self._sa_states(cache, boxes, layout, words)[row, read]
             pinned = None if boxes.pinned is None else boxes.pinned[row, read]
-            words[row, write], scores[row, write] = self._choose(states, pinned, sample)
+            words[row, write], scores[row, write] = choose_words(self.words.logits(states), pinned, sample)
         return words[:, :total], scores[:, :total]
 
 
 def _copy(words: Tensor, sources: Tensor) -> Tensor:
     return words.gather(1, sources.clamp(min=0)).masked_fill(sources < 0, BOS)
-
-
-def _words_only(log_probs: Tensor) -> Tensor:
-    log_probs[..., : UNK + 1] = NEVER
-    return log_probs
-
-
-def _with_end(words: Tensor) -> Tensor:
-    return F.pad(words, (0, 1)).scatter(1, (words != PAD).sum(1, keepdim=True), EOS)

@@ -51,8 +51,7 @@ class CaptionTransformerModel(CaptionModel):
             return CaptionOutput(logits=self.words.logits(self._predict(blank, memory)))
         labels = self.check_labels(labels, memory)
         states, real = self._predict(labels, memory), labels != PAD
-        logits = self.words.logits(states[real]).float()
-        loss = F.cross_entropy(logits, labels[real], label_smoothing=self.config.label_smoothing)
+        loss = self.words.loss(states[real], labels[real], self.config.label_smoothing)
         return CaptionOutput(
             loss=loss, logits=self.words.logits(states) if output_logits else None, losses={"words": loss}
         )

@@ -70,12 +70,14 @@ class CaptionPipeline(Pipeline):
 
     def preprocess(self, input_: Any, timeout: float | None = None) -> dict[str, Any]:  # type: ignore[override]
         row = input_ if isinstance(input_, dict) and "image" in input_ else {"image": input_}
-        inputs = dict(self.processor(images=open_image(row["image"], timeout), return_tensors="pt"))
-        return inputs | ({"boxes": row["boxes"]} if "boxes" in row else {})
+        inputs = self.processor(images=open_image(row["image"], timeout), return_tensors="pt")
+        # Under the name pixel_values, the base class would batch them only with an image processor at hand.
+        return {"pixels": inputs["pixel_values"]} | ({"boxes": row["boxes"]} if "boxes" in row else {})
 
     def _forward(self, input_tensors: dict[str, Any], **arguments: Any) -> Any:
-        output = self.model.generate(**arguments | input_tensors | {"return_dict_in_generate": True})  # type: ignore[operator]
-        return {"captions": describe(output, self.processor, len(input_tensors["pixel_values"]))}
+        pixels = input_tensors.pop("pixels")
+        output = self.model.generate(pixels, **arguments | input_tensors | {"return_dict_in_generate": True})  # type: ignore[operator]
+        return {"captions": describe(output, self.processor, len(pixels))}
 
     def postprocess(self, model_outputs: Any, return_details: bool = False) -> list[dict[str, Any]]:  # type: ignore[override]
         rows = model_outputs["captions"]

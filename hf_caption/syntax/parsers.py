@@ -1,12 +1,18 @@
 """The sources of trees. Each takes captions as lists of words."""
 
+import logging
+import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
+from .chunks import Chunker
 from .dependencies import Word, dependency_tree
 from .trees import Tree, letters, read_trees, spelling
 
+logger = logging.getLogger(__name__)
+
+_BENEPAR_WORDS = 80  # it refuses long sentences, and only the start of a caption is trained on
 Captions = Sequence[Sequence[str]]
 
 
@@ -76,10 +82,56 @@ class TreeFile:
             yield tree
 
 
-def load_parser(name: str, spacy_model: str) -> Parser:
-    """`name` is "spacy" or the path of a file of trees."""
-    if name == "spacy":
-        return SpacyParser(spacy_model)
+class BeneparParser:
+    """The paper's constituency parser, as a spaCy component."""
+
+    def __init__(self, model: str) -> None:
+        try:
+            import benepar  # noqa: F401  (importing it registers the component)
+            import spacy
+        except ImportError:
+            raise MissingParserError("benepar is not installed. Run: pip install benepar") from None
+        from transformers import T5Tokenizer
+
+        if not hasattr(T5Tokenizer, "build_inputs_with_special_tokens"):  # transformers 5 dropped it; benepar calls it
+            T5Tokenizer.build_inputs_with_special_tokens = lambda self, ids: [*ids, self.eos_token_id]  # type: ignore[attr-defined]
+        self.nlp = spacy.blank("xx")  # the captions come split, and benepar tags them itself
+        try:
+            self.nlp.add_pipe("benepar", config={"model": model})
+        except LookupError:
+            command = f"""python -c "import benepar; benepar.download('{model}')" """.strip()
+            raise MissingParserError(f"benepar's model {model} is not installed. Run: {command}") from None
+        files = Path(model).glob("*") if Path(model).is_dir() else filter(Path.exists, [Path(model)])
+        self.identity: str | None = f"benepar {model} {max((file.stat().st_mtime_ns for file in files), default='')}"
+
+    def parse(self, captions: Captions) -> Iterator[Tree]:
+        from spacy.tokens import Doc
+
+        for start in range(0, len(captions), 256):  # benepar batches the sentences of one document
+            cut = [words[:_BENEPAR_WORDS] for words in captions[start : start + 256]]
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", message=".*does not define `arg_constraints`")
+                doc = self.nlp(Doc.from_docs(list(sentences(self.nlp, cut))))
+            for sentence in doc.sents:
+                yield next(read_trees(sentence._.parse_string))
+
+
+def load_parser(name: str, model: str | None = None) -> Parser:
+    """`name` is auto, spacy, benepar, chunks or the path of a file of trees. `model` is spaCy's or benepar's."""
+    if name in ("auto", "spacy"):
+        try:
+            return SpacyParser(model or "en_core_web_sm")
+        except MissingParserError as error:
+            if name == "spacy" or model is not None:
+                raise
+            logger.warning(f"With no parser, boxes come from a rough rule, and steer less well. {error}")
+            return Chunker()
+    if name == "benepar":
+        return BeneparParser(model or "benepar_en3")
+    if name == "chunks":
+        return Chunker()
     if not Path(name).is_file():
-        raise ValueError(f"parser must be 'spacy' or a file of bracketed trees, and {name!r} is neither.")
+        raise ValueError(
+            f"parser must be auto, spacy, benepar, chunks or a file of trees, and {name!r} is none of these."
+        )
     return TreeFile(Path(name))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import fields
+from functools import partial
 from typing import Any
 
 import torch
@@ -9,6 +10,7 @@ from huggingface_hub.errors import StrictDataclassError
 from PIL import Image
 from transformers import AutoModel, GenerationConfig
 
+from ..data.regions import RegionFiles
 from ..data.vocabulary import build_vocabulary, make_tokenizer
 from ..hub.backbones import load_backbone
 from ..models.backbone import Backbone
@@ -36,26 +38,36 @@ def make_config(settings: dict[str, Any], **derived: Any) -> CaptionConfig:
         raise ValueError(f"The recipe's model is wrong: {error.__cause__ or error}") from None
 
 
-def new_captioner(recipe: Recipe, captions: Sequence[Sequence[str]]) -> Captioner:
-    """Fresh weights over the pretrained backbone, with the vocabulary of these captions."""
-    grid_size = make_config(recipe.model).grid_size
+def new_captioner(recipe: Recipe, captions: Sequence[Sequence[str]], regions: RegionFiles | None) -> Captioner:
+    """Fresh weights, over the pretrained backbone or for region features, with the vocabulary of these captions."""
     vocabulary = build_vocabulary(captions, recipe.min_word_count, recipe.min_vocabulary)
-    pretrained = load_backbone(recipe.backbone)
-    processor = CaptionProcessor(make_tokenizer(vocabulary), **pretrained.image_settings)
-    with torch.device("meta"):
-        backbone = Backbone(pretrained.model.config, grid_size)
-    backbone.adopt(pretrained.model)
-    probe = backbone(processor(images=Image.new("RGB", (1, 1)), return_tensors="pt")["pixel_values"])
-    config = make_config(
-        recipe.model,
-        vision_config=pretrained.model.config,
-        backbone_name=recipe.backbone,
-        backbone_revision=pretrained.revision,
-        feature_size=probe.shape[-1],
-        vocab_size=len(vocabulary),
-        vocabulary=vocabulary,
-    )
-    model = _over(backbone, config)
+    configure = partial(make_config, recipe.model, vocab_size=len(vocabulary), vocabulary=vocabulary)
+    if recipe.backbone is None:
+        if regions is None:
+            raise ValueError("The recipe has no backbone: name region features with --features, or set a backbone.")
+        model, processor = (
+            _over(None, configure(feature_size=regions.width)),
+            CaptionProcessor(make_tokenizer(vocabulary)),
+        )
+    else:
+        pretrained = load_backbone(recipe.backbone)
+        sizing = {"image_size": recipe.image_size} if recipe.image_size else {}
+        processor = CaptionProcessor(make_tokenizer(vocabulary), **pretrained.image_settings | sizing)
+        config = configure(
+            vision_config=pretrained.model.config, backbone_name=recipe.backbone, backbone_revision=pretrained.revision
+        )
+        with torch.device("meta"):
+            backbone = Backbone(config)
+        backbone.adopt(pretrained.model)
+        try:
+            config.feature_size = backbone(
+                processor(images=Image.new("RGB", (1, 1)), return_tensors="pt")["pixel_values"]
+            ).shape[-1]
+        except (RuntimeError, ValueError) as error:
+            raise ValueError(
+                f"{recipe.backbone} cannot read images of {processor.image_size} pixels: {error}"
+            ) from None
+        model = _over(backbone, config)
     if recipe.generation:
         model.generation_config = GenerationConfig(**recipe.generation)
     model.check_arguments()
@@ -65,8 +77,6 @@ def new_captioner(recipe: Recipe, captions: Sequence[Sequence[str]]) -> Captione
 def grown_captioner(source: Captioner, recipe: Recipe, captions: Sequence[Sequence[str]]) -> Captioner:
     """A trained model with all its weights, and the new words of these captions after its own."""
     old, processor = source
-    if old.backbone is None:
-        raise ValueError("This model has no backbone, so it cannot be fine-tuned on photos.")
     known = processor.tokenizer.convert_ids_to_tokens(list(range(old.config.vocab_size)))
     vocabulary = build_vocabulary(captions, recipe.min_word_count, recipe.min_vocabulary, known)
     config = type(old.config).from_dict(
@@ -80,13 +90,13 @@ def grown_captioner(source: Captioner, recipe: Recipe, captions: Sequence[Sequen
     )
 
 
-def _over(backbone: Backbone, config: CaptionConfig) -> CaptionModel:
+def _over(backbone: Backbone | None, config: CaptionConfig) -> CaptionModel:
     """A new model that takes this backbone, and spends no time on random weights for another."""
     with torch.device("meta"):
         model = AutoModel.from_config(config, dtype=torch.float32)
     model.backbone = None
     model.to_empty(device="cpu").initialize_weights()
-    model.backbone = backbone.float()
+    model.backbone = backbone and backbone.float()
     return model
 
 

@@ -19,7 +19,8 @@ FORMAT_VERSION = 1
 class Progress:
     settings: dict[str, Any]  # by dotted name: all that has shaped the weights so far
     finished: list[str] = field(default_factory=list)  # stages
-    step: int = 0  # of the first stage that is not finished
+    step: int = 0  # of the stage under way; 0 between stages
+    stage: str | None = None  # the latest to begin
     history: list[dict[str, Any]] = field(default_factory=list)  # a row for each validation
     best: dict[str, Any] | None = None  # the row of the best weights
     scaler: dict[str, Any] = field(default_factory=dict)  # fp16's loss scale
@@ -34,8 +35,8 @@ class Checkpoint:
     optimizer: dict[str, Tensor] = field(default_factory=dict)
 
     @classmethod
-    def open(cls, path: Path, settings: dict[str, Any]) -> "Checkpoint":
-        """The saved run, or a new one. A run made with other settings is refused."""
+    def open(cls, path: Path) -> "Checkpoint":
+        """The saved run, or a new one."""
         if not path.exists():
             return cls(path, Progress({}))
         try:
@@ -51,15 +52,33 @@ class Checkpoint:
             raise ValueError(
                 f"The checkpoint {path} is damaged ({error}): restore it, or choose another output."
             ) from None
-        saved = checkpoint.progress.settings
-        if changed := [
-            f"{k} was {v!r} and is now {settings.get(k)!r}" for k, v in saved.items() if settings.get(k) != v
-        ]:
+        return checkpoint
+
+    def _binding(self, settings: dict[str, Any], stage: str | None) -> dict[str, Any]:
+        """Settings bind once they have shaped the weights, so a stage may change until it starts."""
+        begun = tuple(f"stages.{name}." for name in (*self.progress.finished, stage))
+        return {key: value for key, value in settings.items() if not key.startswith("stages.") or key.startswith(begun)}
+
+    def begin(self, stage: str, settings: dict[str, Any]) -> None:
+        self.progress.stage, self.progress.settings = stage, self._binding(settings, stage)
+
+    def check(self, settings: dict[str, Any], next_stage: str | None) -> None:
+        """Refuse to resume with other settings, and name them."""
+        if not (old := self.progress.settings):
+            return
+        new = self._binding(settings, self.progress.stage)
+        # A setting that a later release adds has its default in a resumed run, so only the model's can be new.
+        keys = [*old, *(key for key in new if key.startswith(("model.", "generation.")) and key not in old)]
+        changed = [
+            f"{key} was {old.get(key)!r} and is now {new.get(key)!r}" for key in keys if old.get(key) != new.get(key)
+        ]
+        if self.progress.step and next_stage != self.progress.stage:
+            changed.append(f"it stopped in the stage {self.progress.stage}, and the recipe goes on with {next_stage}")
+        if changed:
             raise ValueError(
-                f"Cannot resume the run in {path.parent.parent}: {'; '.join(changed)}. "
+                f"Cannot resume the run in {self.path.parent.parent}: {'; '.join(changed)}. "
                 "Restore the settings, or choose another output folder."
             )
-        return checkpoint
 
     def save(self) -> None:
         tensors = {

@@ -1,7 +1,7 @@
 """Sequence-level distillation: the teacher's captions as training examples.
 
 The teacher has one best caption an image, which on a small data set is too little to learn its ways from.
-So it also captions blends of each image's features with those of a similar image.
+So it can also caption blends of each image's features with those of a similar image.
 """
 
 import json
@@ -20,6 +20,7 @@ from ..evaluation.captioning import caption_features
 from ..files import write_text
 from .building import Captioner
 from .examples import Example, View
+from .recipe import Stage
 
 _POOL = 256  # a partner is the most similar of about this many random images, so the cost stays linear
 
@@ -40,25 +41,32 @@ def distil(
     teacher: Captioner,
     teacher_features: Sequence[Path],
     features: Sequence[Path],
-    rounds: int,
+    stage: Stage,
     folder: Path,
     accelerator: Accelerator,
 ) -> list[Example]:
-    """`rounds` examples an image: itself, then blends. Each round is kept in `folder`, and never made twice."""
-    examples = []
-    for number in tqdm(range(rounds), desc="Distilling", unit="round", disable=not accelerator.is_main_process):
-        path = folder / f"round-{number}.json"
+    """`stage.teacher_captions` examples an image: itself and then blends, or without `blend`, the beam's hypotheses.
+
+    What the teacher writes is kept in `folder`, a round at a time, and never made twice.
+    """
+    count, examples = stage.teacher_captions, []
+    beam = {} if stage.blend else {"num_beams": count, "num_return_sequences": count}
+    rounds = range(count if stage.blend else 1)
+    for number in tqdm(rounds, desc="Distilling", unit="round", disable=not accelerator.is_main_process):
+        path = folder / (f"round-{number}.json" if stage.blend else f"beam-{count}.json")
         if broadcast_object_list([path.exists()])[0]:
             rows = json.loads(path.read_text(encoding="utf-8"))
         else:
             blends = _partners(teacher_features, random.Random(number)) if number else [(0, 0.0)] * len(features)
             with accelerator.autocast():
-                found = caption_features(*teacher, _views(teacher_features, blends), View.load)
-            rows = [[*blend, row["caption"]] for blend, row in zip(blends, found, strict=True)]
+                found = caption_features(*teacher, _views(teacher_features, blends), View.load, **beam)
+            rows = [[*blend, *(row["caption"] for row in group)] for blend, group in zip(blends, found, strict=True)]
             if accelerator.is_main_process:
                 write_text(path, json.dumps(rows))
-        views = _views(features, [(other, share) for other, share, _ in rows])
-        examples += [Example(view, [tuple(row[2].split())]) for view, row in zip(views, rows, strict=True)]
+        views = _views(features, [(row[0], row[1]) for row in rows])
+        examples += [
+            Example(view, [tuple(text.split())]) for view, row in zip(views, rows, strict=True) for text in row[2:]
+        ]
     return examples
 
 

@@ -25,6 +25,8 @@ from .recipe import Recipe, Stage
 
 logger = logging.getLogger(__name__)
 
+_EPOCH_SAVE_SECONDS = 30  # an epoch ends with a checkpoint, unless there has just been one
+
 
 def learning_rate(stage: Stage, step: int, steps: int) -> float:
     """`stage.learning_rate` is the peak, reached at the end of the warm-up."""
@@ -52,7 +54,8 @@ class Trainer:
             self.model.load_trained_state(weights)
         objective, optimizer = self._prepare(objective, stage)
         per_epoch = math.ceil(len(examples) / stage.batch_size)
-        steps = min(stage.epochs * per_epoch, stage.max_steps or stage.epochs * per_epoch)
+        steps = per_epoch * max(stage.epochs, math.ceil(stage.min_steps / per_epoch))
+        steps = min(steps, stage.max_steps or steps)
         quiet, saved_at = not self.accelerator.is_main_process, time.monotonic()
         order: list[Example] = []
         means: dict[str, float] = {}
@@ -76,7 +79,8 @@ class Trainer:
                 if epoch_ends and (self._end_epoch(name, epoch + 1) or progress.step == steps):
                     progress.finished.append(name)
                     progress.step = 0
-                if epoch_ends or time.monotonic() - saved_at >= 60 * self.recipe.checkpoint_minutes:
+                interval = min(60 * self.recipe.checkpoint_minutes, _EPOCH_SAVE_SECONDS if epoch_ends else math.inf)
+                if name in progress.finished or time.monotonic() - saved_at >= interval:
                     self._save(optimizer)
                     saved_at = time.monotonic()
         self.accelerator.free_memory()

@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 from ..hub.backbones import quiet_transformers
+from ..hub.cards import write_card
 from ..models.modeling_base import CaptionModel
 from ..models.processing import CaptionProcessor
 from .checkpoint import Progress
@@ -31,5 +32,6 @@ def write_model(
         model.save_pretrained(scratch)
         processor.save_pretrained(scratch)
         Path(scratch, "training.json").write_text(json.dumps(record, indent=1) + "\n", encoding="utf-8")
+        write_card(Path(scratch), output.resolve().name, model, record)
         for path in sorted(Path(scratch).iterdir(), key=lambda path: path.name == "config.json"):
             os.replace(path, output / path.name)

@@ -20,6 +20,7 @@ class Stage(_Settings):
 
     objective: Literal["cross_entropy", "scst"] = "cross_entropy"
     epochs: int = Field(ge=0)
+    min_steps: int = Field(0, ge=0)
     max_steps: int | None = Field(None, ge=1)
     batch_size: int = Field(ge=1)
     accumulation: int = Field(1, ge=1)
@@ -30,19 +31,22 @@ class Stage(_Settings):
     weight_decay: float = Field(0.0, ge=0)
     patience: int | None = Field(None, ge=1)
     teacher_captions: int = Field(0, ge=0)
+    blend: bool = True
     human_passes: int = Field(1, ge=0)
     fault_penalty: float = Field(0.0, ge=0)
     novelty_penalty: float = Field(0.0, ge=0)
 
 
 class Recipe(_Settings):
-    model: dict[str, Any]
+    model: dict[str, Any] = {}
     generation: dict[str, Any] = {}
-    backbone: str
+    backbone: str | None = None
+    image_size: int | None = Field(None, ge=1)
     teacher: str | None = None
     start_from_teacher: bool = False
-    parser: str = "spacy"
-    spacy_model: str = "en_core_web_sm"
+    finetune_with: str | None = None
+    parser: str = "auto"
+    parser_model: str | None = None
     min_word_count: int = Field(5, ge=1)
     min_vocabulary: int = Field(3000, ge=0)
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
@@ -83,7 +87,7 @@ def read_overrides(settings: Iterable[str]) -> dict[str, Any]:
     return overrides
 
 
-def load_recipe(name: str | Path, overrides: Mapping[str, Any] | None = None) -> Recipe:
+def load_recipe(name: str | Path, overrides: Mapping[str, Any] | None = None, finetuning: bool = False) -> Recipe:
     """A bundled recipe or a YAML file. An override's key is a dotted path, and a bare stage setting sets all stages."""
     path = RECIPES / f"{name}.yaml" if str(name) in recipe_names() else Path(name)
     if not path.is_file():
@@ -91,7 +95,12 @@ def load_recipe(name: str | Path, overrides: Mapping[str, Any] | None = None) ->
     settings = _read_yaml(path.read_text(encoding="utf-8-sig"), path)
     if not isinstance(settings, dict):
         raise ValueError(f"The recipe {path} must be a mapping with model, backbone and stages.")
-    for key, value in (overrides or {}).items():
+    overrides = dict(overrides or {})
+    if finetuning and (other := settings.pop("finetune_with", None)):
+        return load_recipe(other, overrides)
+    # Whoever names a number of epochs means it, however small the data set.
+    exact = {f"{key[:-6]}min_steps": 0 for key in overrides if key.split(".")[-1] == "epochs"}
+    for key, value in (exact | overrides).items():
         for full in [f"stages.{s}.{key}" for s in settings.get("stages") or ()] if key in Stage.model_fields else [key]:
             *parents, last = full.split(".")
             node = settings
@@ -103,10 +112,8 @@ def load_recipe(name: str | Path, overrides: Mapping[str, Any] | None = None) ->
     try:
         recipe = Recipe.model_validate(settings)
     except ValidationError as error:
-        faults = [
-            f"{'.'.join(map(str, fault['loc']))}: {'no such setting' if fault['type'] == 'extra_forbidden' else fault['msg']}"
-            for fault in error.errors()
-        ]
+        faults = [f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()]
+        faults = [fault.replace("Extra inputs are not permitted", "no such setting") for fault in faults]
         raise ValueError(f"The recipe {name} is wrong at {'; '.join(faults)}.") from None
     _check_stages(recipe)
     return recipe

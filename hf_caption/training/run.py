@@ -6,6 +6,7 @@ import logging
 import os
 import random
 from collections.abc import Mapping, Sequence
+from dataclasses import fields
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,13 +17,16 @@ from datasets import DatasetDict
 from torch import nn
 
 from ..data.features import FeatureCache, load_features
-from ..data.loading import load_captions
-from ..data.splits import CachedSplit, cache_split, choose_split
+from ..data.loading import load_splits
+from ..data.records import Choices
+from ..data.regions import RegionFiles
+from ..data.splits import CachedSplit, cache_split, choose_split, feature_source
 from ..data.vocabulary import make_tokenizer, split_words
 from ..evaluation.captioning import caption_features
 from ..files import PathLike
 from ..hub.bundled import load_model
 from ..metrics.scores import Statistics
+from ..models.configuration import CaptionConfig
 from ..syntax.parsers import load_parser
 from .building import Captioner, grown_captioner, inherit, make_config, new_captioner
 from .checkpoint import Checkpoint
@@ -36,8 +40,16 @@ from .recipe import Recipe, Stage, load_recipe, recipe_names
 
 logger = logging.getLogger(__name__)
 
-_FREE_SETTINGS = {"checkpoint_minutes", "tensorboard"}  # these may change when a run resumes
-_SHARED_WITH_TEACHER = ("backbone", "precision", "seed", "min_word_count", "min_vocabulary", "checkpoint_minutes")
+_FREE_SETTINGS = {"checkpoint_minutes", "tensorboard", "finetune_with"}  # these may change when a run resumes
+_SHARED_WITH_TEACHER = (
+    "backbone",
+    "image_size",
+    "precision",
+    "seed",
+    "min_word_count",
+    "min_vocabulary",
+    "checkpoint_minutes",
+)
 
 
 def train(
@@ -47,6 +59,7 @@ def train(
     *,
     overrides: Mapping[str, Any] | None = None,
     from_model: PathLike | None = None,
+    features: PathLike | None = None,
     images: PathLike | None = None,
     image_column: str | None = None,
     caption_column: str | None = None,
@@ -58,11 +71,17 @@ def train(
         data: One data set or several, each as `load_captions` takes it, with `images` and the columns.
         overrides: Settings that replace the recipe's, by dotted name: `{"stages.scst.epochs": 1}`.
         from_model: A model to fine-tune. Its architecture and backbone stand in for the recipe's.
+        features: Region features, for a recipe with no backbone: a TSV file, or a folder of TSV, .npy or .npz files.
     """
     overrides = dict(overrides or {})
-    settings = load_recipe(os.fspath(recipe), overrides)
-    make_config(settings.model)  # a typo should not wait for the data
-    if from_model is not None and (fixed := [key for key in overrides if key.split(".")[0] in ("model", "backbone")]):
+    settings = load_recipe(os.fspath(recipe), overrides, finetuning=from_model is not None)
+    if from_model is None:
+        if not settings.model:
+            raise ValueError(f"The recipe {os.fspath(recipe)} describes no model: name one to tune with --from-model.")
+        make_config(settings.model)  # a typo should not wait for the data
+    if from_model is not None and (
+        fixed := [key for key in overrides if key.split(".")[0] in ("model", "generation", "backbone", "image_size")]
+    ):
         raise ValueError(f"{fixed[0]} cannot be set when fine-tuning: the model keeps its own.")
     sources = [data] if isinstance(data, str | os.PathLike) else list(data)
     if not sources:
@@ -71,24 +90,15 @@ def train(
     for source in sources:
         name = Path(os.path.abspath(source)).name
         name += f" ({len(datasets) + 1})" if name in datasets else ""
-        datasets[name] = load_captions(source, images=images, image_column=image_column, caption_column=caption_column)
+        datasets[name] = load_splits(
+            source, images, Choices(image_column, caption_column), need_images=features is None
+        )
     # A short trial of a recipe is a short trial of its teacher too.
     for_teacher = {k: v for k, v in overrides.items() if k in ("epochs", "max_steps") or k.startswith("model.")}
-    with make_accelerator(settings, Path(output)) as accelerator:
-        _train(settings, datasets, Path(output), accelerator, from_model, for_teacher)
+    regions = None if features is None else RegionFiles(features)
+    with make_accelerator(settings, Path(output)) as accelerator, claimed(Path(output), accelerator):
+        _Run(settings, datasets, regions, Path(output), accelerator, from_model, for_teacher).finish()
     return Path(output)
-
-
-def _train(
-    recipe: Recipe,
-    datasets: dict[str, DatasetDict],
-    output: Path,
-    accelerator: Accelerator,
-    from_model: PathLike | None = None,
-    for_teacher: Mapping[str, Any] | None = None,
-) -> None:
-    with claimed(output, accelerator):
-        _Run(recipe, datasets, output, accelerator, from_model, for_teacher or {}).finish()
 
 
 def _flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -103,13 +113,14 @@ class _Run:
         self,
         recipe: Recipe,
         datasets: dict[str, DatasetDict],
+        regions: RegionFiles | None,
         output: Path,
         accelerator: Accelerator,
         from_model: PathLike | None,
         for_teacher: Mapping[str, Any],
     ) -> None:
         self.recipe, self.datasets, self.output, self.accelerator = recipe, datasets, output, accelerator
-        self.from_model, self.for_teacher = from_model, for_teacher
+        self.regions, self.from_model, self.for_teacher = regions, from_model, for_teacher
         self.settings = _flatten(recipe.model_dump(mode="json", exclude=_FREE_SETTINGS))
         self.settings["from_model"] = None if from_model is None else os.fspath(from_model)
         self.settings["precision"] = accelerator.mixed_precision
@@ -120,15 +131,15 @@ class _Run:
         captions = [caption for group in self.words for caption in group]
         torch.manual_seed(recipe.seed)
         if from_model is None:
-            self.model, self.processor = new_captioner(recipe, captions)
+            self.model, self.processor = new_captioner(recipe, captions, regions)
         else:
             self.model, self.processor = grown_captioner(load_model(from_model, "cpu"), recipe, captions)
         self.model.to(accelerator.device)  # type: ignore[arg-type]
         self.parser = (
-            load_parser(recipe.parser, recipe.spacy_model) if hasattr(self.model.config, "box_level") else None
+            load_parser(recipe.parser, recipe.parser_model) if hasattr(self.model.config, "box_level") else None
         )
 
-        cache = FeatureCache(self.model, self.processor, compute_dtype(accelerator))
+        cache = feature_source(self.model, self.processor, regions, compute_dtype(accelerator))
         self.features = self._training_features(cache)
         self.validation: dict[str, CachedSplit] = {
             name: cache_split(data["validation"], cache)
@@ -139,26 +150,23 @@ class _Run:
             logger.warning("The data has no validation split of two images or more, so the last checkpoint is kept.")
         content = json.dumps([[path.stem for path in self.features], self.words])
         self.settings["data"] = hashlib.sha256(content.encode()).hexdigest()[:16]
-        self.checkpoint = Checkpoint.open(output / "training" / "checkpoint.safetensors", self.settings)
+        self.checkpoint = Checkpoint.open(output / "training" / "checkpoint.safetensors")
 
-    def _training_features(self, cache: FeatureCache) -> list[Path]:
+    def _training_features(self, cache: FeatureCache | RegionFiles) -> list[Path]:
         return [path for data in self.datasets.values() for path in cache_split(data["train"], cache).features]
 
     def finish(self) -> None:
         checkpoint, progress = self.checkpoint, self.checkpoint.progress
+        left = [name for name, stage in self.recipe.stages.items() if stage.epochs and name not in progress.finished]
+        checkpoint.check(self.settings, next(iter(left), None))
         if progress.settings:
             logger.info(f"Resuming the run in {self.output}.")
         else:
             self._start()
         trainer = Trainer(self.accelerator, self.model, self.recipe, checkpoint, self._validate)
-        for name, stage in self.recipe.stages.items():
-            if stage.epochs and name not in progress.finished:
-                # Settings bind once they have shaped the weights, so a stage may change until it starts.
-                begun = tuple(f"stages.{each}." for each in (*progress.finished, name))
-                progress.settings = {
-                    k: v for k, v in self.settings.items() if not k.startswith("stages.") or k.startswith(begun)
-                }
-                trainer.run(name, *self._objective(stage))
+        for name in left:
+            checkpoint.begin(name, self.settings)
+            trainer.run(name, *self._objective(self.recipe.stages[name]))
         self.model.load_trained_state(checkpoint.best)
         if self.accelerator.is_main_process:
             images = {name: len(data["train"]) for name, data in self.datasets.items()}
@@ -166,8 +174,9 @@ class _Run:
 
     def _start(self) -> None:
         if self.from_model is None:
-            sample = random.Random(0).sample(self.features, min(1000, len(self.features)))
-            self.model.encoder.calibrate(torch.stack([load_features(path) for path in sample]))
+            if self.model.config.on_grid:
+                sample = random.Random(0).sample(self.features, min(1000, len(self.features)))
+                self.model.encoder.calibrate(torch.stack([load_features(path) for path in sample]))
             if self.recipe.start_from_teacher and self.recipe.teacher is not None:
                 inherit(self.model, self.teacher[0])
 
@@ -176,12 +185,15 @@ class _Run:
         """A trained model, or one trained here first, from a recipe, on the same data and features."""
         name = str(self.recipe.teacher)
         if name in recipe_names() or name.endswith((".yaml", ".yml")):
-            known = {f"model.{key}" for key in load_recipe(name).model} - {"model.type"}
+            known = {f"model.{field.name}" for field in fields(CaptionConfig)}  # what all families share
             overrides = {k: v for k, v in self.for_teacher.items() if k in known or not k.startswith("model.")}
             overrides |= {key: getattr(self.recipe, key) for key in _SHARED_WITH_TEACHER}
             logger.info(f"Training the teacher, {name}.")
             folder = self.output / "training" / "teacher"
-            _train(load_recipe(name, overrides), self.datasets, folder, self.accelerator)
+            with claimed(folder, self.accelerator):
+                _Run(
+                    load_recipe(name, overrides), self.datasets, self.regions, folder, self.accelerator, None, {}
+                ).finish()
             name = str(folder)
         return load_model(name, self.accelerator.device)
 
@@ -191,12 +203,14 @@ class _Run:
         if stage.objective == "scst":
             return SelfCritical(self.model, stage, human), examples
         if stage.teacher_captions:
-            theirs = self._training_features(FeatureCache(*self.teacher, compute_dtype(self.accelerator)))
+            theirs = self._training_features(
+                feature_source(*self.teacher, self.regions, compute_dtype(self.accelerator))
+            )
             key = hashlib.sha256(self.settings["data"].encode())
             for weight in self.teacher[0].trained_state().values():
                 key.update(weight.float().cpu().contiguous().numpy().data)
             folder = self.output / "training" / f"distilled-{key.hexdigest()[:16]}"
-            examples += distil(self.teacher, theirs, self.features, stage.teacher_captions, folder, self.accelerator)
+            examples += distil(self.teacher, theirs, self.features, stage, folder, self.accelerator)
         with self.accelerator.main_process_first():  # the others then find the trees stored
             return CrossEntropy(self.model, stage, Targets(examples, self.model.config, self.parser)), examples
 
@@ -204,7 +218,7 @@ class _Run:
         """Each data set's scores, and their CIDEr averaged over all images."""
         scores: dict[str, Any] = {}
         for name, split in self.validation.items():
-            rows = caption_features(self.model, self.processor, split.features)
+            rows = [group[0] for group in caption_features(self.model, self.processor, split.features)]
             scores[name] = Statistics.of([row["caption"] for row in rows], split.captions).scores() | {
                 "images": len(rows)
             }

@@ -14,12 +14,14 @@ model:
   dropout: 0.0
   feature_dropout: 0.1
 min_word_count: 5
+finetune_with: finetune
 stages:
   distill:
     teacher_captions: 8
     human_passes: 1
     captions_per_image: 1
     epochs: 3
+    min_steps: 200
     batch_size: 96
     learning_rate: 1.0e-3
     warmup_steps: 100

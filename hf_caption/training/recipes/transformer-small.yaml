@@ -15,9 +15,11 @@ model:
 generation:
   num_beams: 3
 min_word_count: 5
+finetune_with: finetune
 stages:
   human:
-    epochs: 8
+    epochs: 7
+    min_steps: 200
     batch_size: 32
     learning_rate: 1.2e-3
     warmup_steps: 200

@@ -1,0 +1,258 @@
+"""Caption files as people bring them."""
+
+import io
+import json
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from helpers import cli, noise
+
+from hf_caption.data import describe_data, load_captions
+from hf_caption.data.vocabulary import build_vocabulary, make_tokenizer, split_words
+
+CAPTIONS = {"a.jpg": ['A dog, a "good" one', "Un café"], "b b.jpg": ["A cat; asleep"], "c.jpg": ["1,000 birds fly"]}
+CLEAN = 'image,caption\na.jpg,"A dog, a ""good"" one"\na.jpg,Un café\nb b.jpg,A cat; asleep\nc.jpg,"1,000 birds fly"\n'
+ROWS = [(name, text) for name, texts in CAPTIONS.items() for text in texts]
+BODY = CLEAN.split("\n", 1)[1]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "photos").mkdir()
+    for index, name in enumerate(CAPTIONS):
+        noise(index).save(tmp_path / "photos" / name)
+    return tmp_path
+
+
+def read(source, **options):
+    return {row["image_id"]: row["captions"] for split in load_captions(source, **options).values() for row in split}
+
+
+def repairs(source):
+    return {each["repair"].split(" (")[0]: each["count"] for each in describe_data(source)["repairs"]}
+
+
+def lines(template, header=""):
+    return header + "".join(template.format(*row) + "\n" for row in ROWS)
+
+
+TABLES = {
+    "clean": ("captions.csv", CLEAN),
+    "byte order mark": ("captions.csv", CLEAN.encode("utf-8-sig")),
+    "crlf": ("captions.csv", CLEAN.replace("\n", "\r\n")),
+    "utf-16": ("captions.csv", CLEAN.encode("utf-16")),
+    "utf-16 with no mark": ("captions.csv", CLEAN.encode("utf-16-be")),
+    "windows-1252": ("captions.csv", CLEAN.encode("cp1252")),
+    "semicolons": ("shop.csv", lines("{};{}", "sep=;\nimage;caption\n")),
+    "tabs": ("shop.tsv", lines("{}\t{}", "image\tcaption\n")),
+    "other headers": ("shop.csv", " File Name , CAPTION\n" + BODY),
+    "foreign headers": ("shop.csv", "Bild,Beschreibung\n" + BODY),
+    "no header": ("shop.csv", BODY),
+    "title rows": ("shop.csv", "Our photos,\nExported,today\n\n" + CLEAN),
+    "empty rows and columns": ("shop.csv", CLEAN.replace("\n", ",,\n,,,\n\n")),
+    "padded cells": ("shop.csv", CLEAN.replace(".jpg,", ".jpg , ").replace("\n", " \n")),
+    "unquoted commas": ("captions.txt", lines("{},{}", "image,caption\n")),
+    "other columns": ("shop.tsv", lines("7\t{1}\t9.50\t{0}", "\tdescription\tprice\tphoto\n")),
+    "kaggle": ("results.csv", lines("{}| 0| {}", "image_name| comment_number| comment\n")),
+    "flickr tokens": ("results.token", lines("{}#0\t{}")),
+    "json lines": ("photos/metadata.jsonl", "".join(json.dumps({"file_name": n, "text": t}) + "\n" for n, t in ROWS)),
+    "json mapping": ("shop.json", json.dumps(CAPTIONS)),
+    "lists as text": ("shop.tsv", "image\tcaptions\n" + "".join(f"{n}\t{t!r}\n" for n, t in CAPTIONS.items())),
+    "numbered columns": (
+        "shop.tsv",
+        "\n".join(["image\tcaption_0\tcaption_1", *("\t".join([n, *t]) for n, t in CAPTIONS.items())]),
+    ),
+}
+
+
+@pytest.mark.parametrize("variant", TABLES)
+def test_every_variant_reads_as_the_clean_file(variant, folder):
+    name, content = TABLES[variant]
+    (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    assert read(folder) == read(folder / name) == CAPTIONS
+
+
+def test_a_stray_quote_swallows_no_rows(folder):
+    (folder / "x.csv").write_text('image,caption\na.jpg,"Big dog\nb b.jpg,a cat\nc.jpg,a screen of 27"\n')
+    assert read(folder) == {"a.jpg": ['"Big dog'], "b b.jpg": ["a cat"], "c.jpg": ['a screen of 27"']}
+
+
+def test_a_text_beside_each_image(folder):
+    for name, texts in CAPTIONS.items():
+        (folder / "photos" / name).with_suffix(".txt").write_text("\n".join(texts), encoding="utf-8")
+    (folder / "photos" / "._a.jpg").write_bytes(b"litter")
+    noise(9).save(folder / "photos" / "d.jpg")
+    assert read(folder / "photos") == CAPTIONS
+    assert repairs(folder)["images with no caption dropped"] == 1
+
+
+def test_every_repair_is_counted_and_shown(folder, capsys):
+    (folder / "x.csv").write_text('Title\nimage,caption\na.jpg,"two\nlines"\na.jpg,\n,lost\nc.jpg,x, y\ngone.jpg,z\n')
+    assert repairs(folder) == {
+        "title rows skipped": 1,
+        "captions with line breaks joined": 1,
+        "empty captions dropped": 1,
+        "rows with no image dropped": 1,
+        "captions with unquoted separators joined": 1,
+        "missing images dropped with their 1 captions": 1,
+        "images given a seeded split, which is not a standard one": 2,
+    }
+    status, out, _ = cli(capsys, "data", folder)
+    assert status == 0 and "two lines" in out and f"tried {folder / 'gone.jpg'}" in out
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({}, "Found no captions"),
+        ({"x.csv": ""}, "is empty"),
+        ({"x.csv": "image,text,description\na.jpg,a dog,a cat\n"}, "several columns.*--caption-column"),
+        ({"x.csv": "image,caption,price\na.jpg,a dog, a cat,3\n"}, "4 cells for 3 columns"),
+        ({"x.csv": "image,caption,split\na.jpg,a dog,holdout\n"}, "the split 'holdout'"),
+        ({"x.csv": "image,caption\nx.jpg,a dog\ny.jpg,a cat\n"}, r"2 of 2 images are missing \(tried .*x.jpg"),
+        ({"x.csv": CLEAN, "y.csv": CLEAN}, "pass the file that you mean"),
+        ({"x.csv": CLEAN.encode() + "c.jpg,é".encode("cp1252")}, "mixed encoding at line 6"),
+        ({"x.json": '{"annotations": [{"image_id": 1, "bbox": []}]}'}, "not a COCO captions file"),
+        ({"x.jsonl": '{"image": "a.jpg", "text": "a"}\n{"image"\n'}, "not valid JSON at line 2"),
+        ({"x.xlsx": "PK"}, "save it as CSV"),
+    ],
+)
+def test_what_is_ambiguous_or_broken_is_named(files, message, folder):
+    for name, content in files.items():
+        (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    with pytest.raises(ValueError, match=message):
+        load_captions(folder)
+
+
+def test_flags_settle_columns_and_the_image_folder(folder, tmp_path_factory):
+    table = tmp_path_factory.mktemp("elsewhere") / "x.csv"
+    table.write_text("sku,en,de\na,a dog,ein Hund\n")
+    assert read(table, images=folder / "photos", image_column="sku", caption_column="de") == {"a": ["ein Hund"]}
+
+
+def test_the_seeded_split_goes_by_image_and_not_by_row_order(tmp_path, caplog):
+    rows = [f"{index}.png,caption {number}\n" for index in range(30) for number in range(2)]
+    for index in range(30):
+        (tmp_path / f"{index}.png").touch()
+    splits = []
+    for order in (rows, rows[::-1]):
+        (tmp_path / "x.csv").write_text("".join(order))
+        splits.append({name: set(split["image_id"]) for name, split in load_captions(tmp_path).items()})
+    assert splits[0] == splits[1]
+    assert [len(ids) for ids in splits[0].values()] == [24, 3, 3]
+    assert "not a standard one" in caplog.text
+
+
+def test_coco_keeps_its_ids_and_splits_and_never_trains_on_held_out_images(folder):
+    (folder / "annotations").mkdir()
+    (folder / "annotations" / "instances_train2017.json").write_text("not read")
+    for split, ids in (("train", [0, 1, 2]), ("val", [2])):
+        images = [{"id": key, "file_name": list(CAPTIONS)[key]} for key in ids]
+        notes = [{"image_id": key, "caption": f"photo {key}"} for key in ids]
+        (folder / "annotations" / f"captions_{split}2017.json").write_text(
+            json.dumps({"images": images, "annotations": notes})
+        )
+    data = load_captions(folder)
+    assert {name: split["image_id"][:] for name, split in data.items()} == {"train": [0, 1], "validation": [2]}
+    assert data["train"].column_names == ["image_id", "image", "captions"]
+    assert data["train"][0]["image"].size == (40, 30)
+    assert read(folder / "annotations" / "captions_val2017.json") == {2: ["photo 2"]}
+
+
+def test_karpathy_uses_its_own_tokens_and_trains_on_restval(folder):
+    sentences = [{"tokens": ["a", "tshirt"], "raw": "A T-shirt."}]
+    images = [
+        {
+            "filepath": "photos",
+            "filename": name,
+            "imgid": index,
+            "cocoid": 100 + index,
+            "split": split,
+            "sentences": sentences,
+            "sentids": [1],
+        }
+        for index, (name, split) in enumerate(zip(CAPTIONS, ["train", "restval", "test"], strict=True))
+    ]
+    (folder / "dataset_coco.json").write_text(json.dumps({"images": images, "dataset": "coco"}))
+    data = load_captions(folder)
+    assert {name: split["image_id"][:] for name, split in data.items()} == {"train": [100, 101], "test": [102]}
+    assert data["test"][0]["captions"] == ["a tshirt"]
+
+
+def embedded(name):
+    noise(len(name) + ord(name[0])).save(buffer := io.BytesIO(), "JPEG")
+    return {"bytes": buffer.getvalue(), "path": name}
+
+
+SCHEMAS = {
+    "jxie/flickr8k": lambda name, texts: [
+        {"image": embedded(name), **{f"caption_{i}": texts[i] if i < len(texts) else None for i in range(5)}}
+    ],
+    "nlphuji/flickr30k": lambda name, texts: [
+        {
+            "image": embedded(name),
+            "caption": texts,
+            "sentids": ["1"],
+            "split": "train",
+            "img_id": name,
+            "filename": name,
+        }
+    ],
+    "yerevann/coco-karpathy": lambda name, texts: [
+        {
+            "filepath": "photos",
+            "filename": name,
+            "imgid": 0,
+            "split": "restval",
+            "sentences": texts,
+            "cocoid": ord(name[0]),
+            "url": "unused",
+        }
+    ],
+    "a row a caption": lambda name, texts: [{"image": embedded(name), "text": text} for text in texts],
+}
+
+
+@pytest.mark.parametrize("schema", SCHEMAS)
+def test_hub_schemas_give_one_row_an_image(schema, folder, monkeypatch):
+    import datasets
+
+    rows = [row for name, texts in CAPTIONS.items() for row in SCHEMAS[schema](name, texts)]
+    (folder / "data").mkdir()
+    for number, part in enumerate((rows[:1], rows[1:])):
+        pq.write_table(pa.Table.from_pylist(part), folder / "data" / f"train-0000{number}-of-00002.parquet")
+    data = load_captions(folder)
+    assert data["train"]["captions"][:] == list(CAPTIONS.values())
+    assert data["train"][0]["image"].size == (40, 30)
+
+    hub = datasets.Dataset.from_list(rows)
+    hub = hub.cast_column("image", datasets.Image()) if "image" in rows[0] else hub
+    monkeypatch.setattr(datasets, "load_dataset", lambda name: {"someone/captions": {"train": hub}}[name])
+    assert read("someone/captions", images=folder) == read(folder)
+
+
+def test_the_real_data_sets(real_data, capsys):
+    status, out, _ = cli(capsys, "data", real_data / "flickr8k", "--json")
+    assert status == 0
+    assert [split["images"] for split in json.loads(out)["splits"].values()] == [6000, 1000, 1000]
+    assert repairs(real_data / "flickr8k") == {
+        "missing images dropped with their 5 captions": 1,
+        "images in no split list dropped": 91,
+    }
+    assert [len(split) for split in load_captions(real_data / "coco-4k").values()] == [3366, 172, 300]
+    assert repairs(real_data / "flickr30k-sample")["rows that lack a separator repaired"] == 1
+    assert read(real_data / "flickr30k-sample")["2199200615.jpg"][4] == "A dog runs across the grass."
+
+
+def test_accents_scripts_sizes_and_brands_are_words():
+    text = "Café H&M T-shirt, size 3.5 (XL/2); a man 's 1,000 шапка हिन्दी 100% <pad>"
+    words = "café h&m t-shirt size 3.5 xl/2 a man's 1,000 шапка हिन्दी 100% pad"
+    assert split_words(make_tokenizer(), text) == words.split()
+
+
+def test_rare_words_are_kept_only_while_the_vocabulary_is_small():
+    captions = [["a", "dog"], ["a", "dog"], ["a", "cat"]]
+    assert build_vocabulary(captions, min_count=2)[4:] == ["a", "dog"]
+    assert build_vocabulary(captions, min_count=2, min_size=100)[4:] == ["a", "dog", "cat"]
+    assert build_vocabulary(captions, min_count=1, known=["cat"]) == ["cat", "a", "dog"]

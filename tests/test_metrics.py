@@ -1,0 +1,187 @@
+"""Tokens and scores, against coco-caption's."""
+
+import json
+import random
+import shutil
+
+import pytest
+from helpers import cli, needs, unavailable
+
+from hf_caption.data import load_captions
+from hf_caption.evaluation import score
+from hf_caption.metrics import EVALUATE_MODULE
+from hf_caption.metrics.fluency import dangles, repeats
+from hf_caption.metrics.scores import Statistics
+from hf_caption.metrics.tokenizer import tokenize
+
+PUBLISHED = {"bleu_1": 57.9400, "bleu_2": 40.4391, "bleu_3": 27.8536, "bleu_4": 19.0829}
+PUBLISHED |= {"rouge_l": 39.6253, "cider": 59.9791}
+REFERENCES = {1: ["a dog runs on the grass", "the dog is running"], 2: ["a red bus on a road"], 42: ["two cats sleep"]}
+PREDICTIONS = {1: "a dog runs", 2: "a red bus on the road", 42: "two cats sleep"}
+
+
+def needs_java():
+    needs("pycocoevalcap")
+    if shutil.which("java") is None:
+        unavailable("needs Java")
+
+
+def random_corpus(images):
+    chance = random.Random(0)
+
+    def caption():
+        return " ".join(chance.choices(["a", "dog", "cat", "runs", "on", "grass", "red"], k=chance.randint(1, 12)))
+
+    return [caption() for _ in range(images)], [[caption() for _ in range(chance.randint(1, 7))] for _ in range(images)]
+
+
+@pytest.fixture
+def references(tmp_path):
+    notes = [{"image_id": key, "caption": text} for key, texts in REFERENCES.items() for text in texts]
+    images = [{"id": key, "file_name": f"photo{key}.jpg"} for key in REFERENCES]
+    (tmp_path / "references.json").write_text(json.dumps({"images": images, "annotations": notes}))
+    return tmp_path / "references.json"
+
+
+@pytest.mark.parametrize(
+    ("text", "tokens"),
+    [
+        ("A man's T-shirt can't be 3.5.", "a man 's t-shirt ca n't be 3.5"),
+        ('He said, "it’s (really) [big]"...', "he said it 's -lrb- really -rrb- -lsb- big -rsb-"),
+        ("The dogs' bowls cost $5, or 50% -- cannot say!", "the dogs bowls cost $ 5 or 50 % can not say"),
+        ("U.S. café at 10:30 o'clock; black/white A&W", "u.s. café at 10:30 o'clock black/white a&w"),
+    ],
+)
+def test_tokens(text, tokens):
+    assert tokenize(text) == tokens.split()
+
+
+def test_tokens_equal_the_java_tokenizers(real_data):
+    needs_java()
+    from pycocoevalcap.tokenizer.ptbtokenizer import PTBTokenizer
+
+    names = [("flickr8k-kaggle", real_data / "flickr8k"), ("coco-4k", None), ("flickr30k-sample", None)]
+    splits = [split for name, images in names for split in load_captions(real_data / name, images=images).values()]
+    texts = [text for split in splits for group in split["captions"][:] for text in group]
+    texts += [
+        note["caption"] for note in json.loads((real_data / "scoring/references.json").read_text())["annotations"]
+    ]
+    texts += [row["caption"] for row in json.loads((real_data / "scoring/predictions.json").read_text())]
+    theirs = PTBTokenizer().tokenize({0: [{"caption": text} for text in texts]})[0]
+    assert len(texts) > 65_000
+    assert [text for text, tokens in zip(texts, theirs, strict=True) if tokenize(text) != tokens.split()] == []
+
+
+def test_the_published_scores(real_data, capsys):
+    needs_java()
+    files = (
+        "--predictions",
+        real_data / "scoring/predictions.json",
+        "--references",
+        real_data / "scoring/references.json",
+    )
+    status, out, _ = cli(capsys, "score", *files, "--json")
+    scores = json.loads(out)
+    assert status == 0
+    assert {name: scores[name] for name in PUBLISHED} == pytest.approx(PUBLISHED, abs=1e-3)
+    assert scores["meteor"] == pytest.approx(19.5255, abs=1e-3)
+    assert scores["spice"] is None
+
+
+def test_scores_equal_pycocoevalcaps_on_random_captions():
+    needs("pycocoevalcap")
+    from pycocoevalcap.bleu.bleu import Bleu
+    from pycocoevalcap.cider.cider import Cider
+    from pycocoevalcap.rouge.rouge import Rouge
+
+    predictions, references = random_corpus(200)
+    pair = dict(enumerate(references)), {index: [text] for index, text in enumerate(predictions)}
+    theirs = [*Bleu(4).compute_score(*pair)[0], Rouge().compute_score(*pair)[0], Cider().compute_score(*pair)[0]]
+    ours = Statistics.of(predictions, references).scores()
+    assert [ours[name] for name in PUBLISHED] == pytest.approx([100 * value for value in theirs])
+
+
+def test_scores_worked_by_hand():
+    scores = Statistics.of(["a b c d", "e f g h"], [["a b c d"], ["e f x y"]]).scores()
+    assert scores["bleu_1"] == pytest.approx(75)
+    assert scores["bleu_2"] == pytest.approx(100 * (6 / 8 * 4 / 6) ** 0.5)
+    assert scores["rouge_l"] == pytest.approx(75)
+    assert scores["cider"] == pytest.approx((1000 + 1000 * (2 / 4 + 1 / 3) / 4) / 2)
+    assert Statistics.of(["", "."], [["a"], ["b"]]).scores()["cider"] == 0
+
+
+def test_faults():
+    assert [repeats(text.split()) for text in ("a dog dog", "in a car in a car", "a man and a man")] == [
+        True,
+        True,
+        False,
+    ]
+    assert [dangles(text.split()) for text in ("a dog on a", "a dog and", "a dog outside", "")] == [
+        True,
+        True,
+        False,
+        False,
+    ]
+    scores = Statistics.of(["a a", "a dog", "a dog", "dog on"], [["x"]] * 4).scores()
+    assert [scores[name] for name in ("repeat_rate", "dangling_rate", "unique_rate")] == [25, 50, 75]
+
+
+@pytest.mark.parametrize("batch_size", [1, 7, 20])
+def test_the_evaluate_module_gives_one_score_however_it_is_fed(batch_size, tmp_path):
+    needs("evaluate")
+    import evaluate
+
+    predictions, references = random_corpus(22)
+    metric = evaluate.load(EVALUATE_MODULE, cache_dir=str(tmp_path))
+    for start in range(0, 22, batch_size):
+        metric.add_batch(predictions=predictions[start:][:batch_size], references=references[start:][:batch_size])
+    assert metric.compute() == Statistics.of(predictions, references).scores() | {"meteor": None, "spice": None}
+
+
+def test_ids_match_as_numbers_text_or_file_names(references):
+    expected = score(PREDICTIONS, references, meteor=False)
+    for rename in (str, "photos/photo{}.jpg".format):
+        assert score({rename(key): text for key, text in PREDICTIONS.items()}, references, meteor=False) == expected
+
+
+@pytest.mark.parametrize(
+    ("ids", "message"),
+    [
+        ([1, 2, 42, "42"], "Duplicate predictions for the images 42"),
+        ([1, 2, 42, "photo2.jpg"], "Duplicate predictions for the images 2"),
+        ([1, 2], "Missing predictions for the images 42"),
+        ([1, 2, 42, 7], "Unknown images in the predictions: 7"),
+    ],
+)
+def test_wrong_ids_are_named(ids, message, references, tmp_path):
+    (tmp_path / "p.json").write_text(json.dumps([{"image_id": key, "caption": "a dog"} for key in ids]))
+    with pytest.raises(ValueError, match=message):
+        score(tmp_path / "p.json", references)
+
+
+def test_one_image_has_no_cider(references, caplog):
+    scores = score({42: "two cats sleep"}, references, subset=True, meteor=False, intervals=True)
+    assert scores["cider"] is None and scores["rouge_l"] == pytest.approx(100)
+    assert "needs a corpus" in caplog.text
+
+
+@pytest.mark.parametrize("java", [None, "#!/bin/sh\nexit 1\n"], ids=["no java", "java fails"])
+def test_the_other_scores_come_without_java(java, references, tmp_path, monkeypatch):
+    if java:
+        (tmp_path / "java").write_text(java)
+        (tmp_path / "java").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    scores = score(PREDICTIONS, references, spice=java is None)
+    assert scores["meteor"] is None and scores["spice"] is None and scores["cider"] > 100
+
+
+def test_intervals_and_a_paired_comparison(references):
+    predictions, truths = random_corpus(300)
+    worse = Statistics.of(predictions, truths)
+    better = Statistics.of([group[0] for group in truths[:15]] + predictions[15:], truths)
+    paired = better.against(worse)["cider"]
+    assert 0 < paired["interval"][0] < paired["difference"] < paired["interval"][1]
+    assert better.resampled()["cider"].std() == pytest.approx(better.cider.std() / 300**0.5, rel=0.1)
+    same = score(PREDICTIONS, references, compare=PREDICTIONS, intervals=True, meteor=False)
+    assert same["comparison"]["bleu_4"] == {"difference": 0, "interval": [0, 0]}
+    assert same["intervals"]["cider"][0] < same["cider"] < same["intervals"]["cider"][1]

@@ -1,0 +1,257 @@
+"""Recipes, stages, resuming and fine-tuning, in one process."""
+
+import json
+import random
+
+import pytest
+import torch
+from helpers import FAMILIES, SIZES, cli, make_model, make_shapes
+from huggingface_hub import ModelCard
+from safetensors.torch import load_file
+
+from hf_caption.data.features import save_features
+from hf_caption.evaluation import evaluate
+from hf_caption.hub.bundled import load_model
+from hf_caption.inference import caption
+from hf_caption.models.configuration import EOS, UNK
+from hf_caption.syntax.chunks import Chunker
+from hf_caption.training import checkpoint, train
+from hf_caption.training.building import grown_captioner, make_config
+from hf_caption.training.examples import Example, Targets, View
+from hf_caption.training.loop import Trainer, learning_rate
+from hf_caption.training.objectives import CrossEntropy, SelfCritical
+from hf_caption.training.recipe import Stage, load_recipe, read_overrides, recipe_names
+
+SCST = {"objective": "scst", "captions_per_image": 3, "learning_rate": 1e-3}
+
+
+def record(folder):
+    return json.loads((folder / "training.json").read_text())
+
+
+def same_weights(first, second):
+    first, second = load_file(first / "model.safetensors"), load_file(second / "model.safetensors")
+    return all(torch.equal(first[name], second[name]) for name in first)
+
+
+def interrupt_at(monkeypatch, stage, step):
+    original = Trainer._step
+
+    def interrupted(self, name, *arguments):
+        if (name, self.checkpoint.progress.step) == (stage, step):
+            raise KeyboardInterrupt
+        return original(self, name, *arguments)
+
+    monkeypatch.setattr(Trainer, "_step", interrupted)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_every_family_learns_and_ends_as_its_best_checkpoint(family, recipe, shapes, tmp_path):
+    folder = train(recipe(family, {"human": {"epochs": 25, "learning_rate": 1e-2}}), shapes, tmp_path / "run")
+    assert next(caption(shapes / "47.png", model=folder))["caption"].startswith("a yellow ball is on the green floor")
+    best = max(row["cider"] for row in record(folder)["history"])
+    assert evaluate(shapes, model=folder, split="val", meteor=False)["cider"] == pytest.approx(best)
+    results = ModelCard.load(folder / "README.md").data.eval_results
+    assert {result.metric_type: result.metric_value for result in results}["cider"] == round(best, 2)
+
+
+def test_data_sets_mix_and_a_finished_run_is_not_trained_again(recipe, shapes, tmp_path, capsys):
+    cubes = make_shapes(tmp_path / "cubes", count=24, noun="cube")
+    command = ("train", "--recipe", recipe(), "--data", shapes, "--data", cubes, "--output", tmp_path / "run")
+    command += ("--set", "epochs=1", "--set", "stages.human.learning_rate=1e-3", "--set", "tensorboard=true")
+    status, out, err = cli(capsys, *command)
+    assert (status, out) == (0, f"{tmp_path / 'run'}\n") and "validation CIDEr" in err
+    assert record(tmp_path / "run")["training_images"] == {"shapes": 32, "cubes": 8}
+    assert {"ball", "cube"} <= set(load_model(tmp_path / "run")[0].config.vocabulary)
+    assert list((tmp_path / "run" / "training" / "tensorboard").glob("events*"))
+    status, _, err = cli(capsys, *command)
+    assert status == 0 and "validation CIDEr" not in err
+
+
+@pytest.fixture(scope="module")
+def all_stages(recipe, shapes, tmp_path_factory):
+    """A recipe with a teacher and every kind of stage, and the folder of its unbroken run."""
+    teacher = recipe("caption_transformer", {"teach": {}}, generation={"num_beams": 2})
+    stages = {"human": {"epochs": 1}, "distill": {"teacher_captions": 2, "epochs": 1, "accumulation": 2}, "scst": SCST}
+    path = recipe("boficap", stages, teacher=str(teacher), start_from_teacher=True, checkpoint_minutes=0)
+    return path, train(path, shapes, tmp_path_factory.mktemp("unbroken") / "run")
+
+
+@pytest.mark.parametrize(
+    ("stage", "step"), [("teach", 5), ("human", 0), ("human", 2), ("distill", 3), ("scst", 0), ("scst", 6)]
+)
+def test_a_run_resumes_in_any_stage(stage, step, all_stages, shapes, tmp_path, monkeypatch):
+    path, unbroken = all_stages
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        interrupt_at(patch, stage, step)
+        train(path, shapes, tmp_path / "run")
+    resumed = train(path, shapes, tmp_path / "run")
+    assert record(resumed)["history"] == record(unbroken)["history"]
+    assert same_weights(resumed, unbroken)
+
+
+def test_distillation_trains_on_the_teachers_captions(all_stages, shapes):
+    training = all_stages[1] / "training"
+    plain, blended = (json.loads(path.read_text()) for path in sorted(training.glob("distilled-*/*.json")))
+    theirs = caption([shapes / f"{index}.png" for index in range(32)], model=training / "teacher")
+    assert [row[2] for row in plain] == [row["caption"] for row in theirs]
+    assert all(
+        other != index and other % 8 == index % 8 and 0 < share <= 0.5
+        for index, (other, share, _) in enumerate(blended)
+    )
+
+
+def test_a_resume_with_other_settings_is_refused_by_name(recipe, shapes, tmp_path, monkeypatch):
+    path, run = recipe(stages={"human": {}, "scst": SCST}, checkpoint_minutes=0), tmp_path / "run"
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        interrupt_at(patch, "human", 2)
+        train(path, shapes, run)
+    for overrides, message in (
+        ({"stages.human.batch_size": 4}, "stages.human.batch_size was 8 and is now 4"),
+        ({"model.max_words": 9}, "model.max_words was None and is now 9"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            train(path, shapes, run, overrides=overrides)
+    with pytest.raises(ValueError, match="data was"):
+        train(path, make_shapes(tmp_path / "cubes", noun="cube"), run)
+    train(path, shapes, run, overrides={"stages.scst.epochs": 1})  # a stage may change until it starts
+    assert [row["stage"] for row in record(run)["history"]] == ["human", "human", "scst"]
+
+
+def test_a_full_disk_leaves_the_last_good_checkpoint(all_stages, shapes, tmp_path, monkeypatch):
+    path, unbroken = all_stages
+    save, saves = checkpoint.save_file, []
+
+    def fill_up(tensors, file, metadata):
+        saves.append(file)
+        if len(saves) < 15:
+            return save(tensors, file, metadata)
+        file.write_bytes(b"half")
+        raise OSError(28, "No space left on device")
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="last checkpoint is kept"):
+        patch.setattr(checkpoint, "save_file", fill_up)
+        train(path, shapes, tmp_path / "run")
+    assert not saves[-1].exists()
+    assert checkpoint.Checkpoint.open(tmp_path / "run" / "training" / "checkpoint.safetensors").progress.finished == [
+        "human"
+    ]
+    assert same_weights(train(path, shapes, tmp_path / "run"), unbroken)
+
+
+def test_a_diverging_stage_stops_early_and_the_best_checkpoint_is_kept(recipe, shapes, tmp_path):
+    stages = {"human": {"epochs": 8}, "scst": SCST | {"learning_rate": 10.0, "epochs": 9, "patience": 2}}
+    folder = train(recipe("caption_transformer", stages), shapes, tmp_path / "run")
+    assert [row["stage"] for row in record(folder)["history"]].count("scst") == 2
+    assert same_weights(
+        folder, train(recipe("caption_transformer", {"human": {"epochs": 8}}), shapes, tmp_path / "plain")
+    )
+
+
+def test_a_step_whose_gradient_is_not_finite_is_skipped(recipe, shapes, tmp_path, monkeypatch, caplog):
+    forward, scales = CrossEntropy.forward, iter([torch.nan])
+    monkeypatch.setattr(CrossEntropy, "forward", lambda *given: (forward(*given)[0] * next(scales, 1), {}))
+    folder = train(recipe(precision="bf16"), shapes, tmp_path / "run")
+    assert "Step 1 of human is skipped" in caplog.text
+    assert all(weight.isfinite().all() for weight in load_model(folder)[0].parameters())
+
+
+@pytest.fixture
+def toy_examples(tmp_path):
+    texts = ["a red bus", "the dog runs", "green grass is", "café on road"]
+    for index in range(4):
+        save_features(tmp_path / f"{index}.npy", torch.randn(5, 16).numpy())
+    return [Example(View(tmp_path / f"{index}.npy"), [tuple(text.split())]) for index, text in enumerate(texts)]
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_scst_raises_the_reward(family, toy_examples):
+    model = make_model(family, max_words=4)
+    objective = SelfCritical(model, Stage(epochs=1, batch_size=4, learning_rate=1, captions_per_image=16), toy_examples)
+    optimizer, rewards = torch.optim.Adam([w for w in model.parameters() if w.requires_grad], 3e-3), []
+    for _ in range(50):
+        loss, figures = objective(toy_examples, random.Random(0))
+        rewards.append(torch.stack(list(figures.values())))
+        loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    assert (torch.stack(rewards[-5:]).mean(0) > 1.5 * torch.stack(rewards[:5]).mean(0)).all()
+
+
+def test_the_reward_counts_the_end_and_faults(toy_examples, monkeypatch):
+    def objective(**penalties):
+        return SelfCritical(
+            make_model("caption_transformer"), Stage(epochs=1, batch_size=1, learning_rate=1, **penalties), toy_examples
+        )
+
+    samples = [[4, 5, 7, EOS], [4, 5, 7, 0], [4, 4, EOS, 0]]
+    ended, open_ended, faulty = objective().rewards(toy_examples[0], samples)
+    assert ended == pytest.approx(10) and open_ended < ended
+    penalised = objective(fault_penalty=1, novelty_penalty=0.1).rewards(toy_examples[0], samples)
+    assert penalised == pytest.approx([ended, open_ended, faulty - 2 - 0.3])
+    monkeypatch.setattr(SelfCritical, "rewards", lambda _, __, samples: [1.0] * len(samples))
+    assert objective()(toy_examples, random.Random(0))[0] == 0, "equal rewards teach nothing"
+
+
+def test_targets_cut_long_captions_without_an_end_token(toy_examples):
+    long = ("a", "zebra", *["on", "the", "road"] * 200)
+    examples = [Example(toy_examples[0].view, [long, ("a", "dog")])]
+    batch = Targets(examples, make_model("boficap", max_boxes=3).config, Chunker()).batch(examples, 5, random.Random(0))
+    assert sorted(set(batch["boxes"])) == ["NP:2", "NP:2 CP:1 NP:7"]
+    assert batch["labels"].shape == (5, 10)
+    assert sorted(row[:3] for row in batch["labels"].unique(dim=0).tolist()) == [[4, UNK, 10], [4, 8, EOS]]
+
+
+def test_fine_tuning_keeps_the_old_weights_and_learns_new_words(model_folder, tmp_path):
+    old, processor = load_model(model_folder)
+    grown, _ = grown_captioner((old, processor), load_recipe("finetune"), [["a", "zebra"]])
+    assert grown.config.vocabulary == [*old.config.vocabulary, "zebra"]
+    assert all(torch.equal(grown.state_dict()[name][: len(value)], value) for name, value in old.state_dict().items())
+
+    data, overrides = (
+        make_shapes(tmp_path / "data", noun="Glühbirne"),
+        {"epochs": 25, "learning_rate": 1e-2, "parser": "chunks"},
+    )
+    folder = train("boficap-small", data, tmp_path / "run", from_model=model_folder, overrides=overrides)
+    assert "glühbirne" in next(caption(data / "47.png", model=folder))["caption"]
+
+
+def test_the_users_folder_is_never_overwritten(recipe, shapes, tmp_path):
+    (tmp_path / "README.md").write_text("mine")
+    with pytest.raises(ValueError, match="not empty"):
+        train(recipe(), shapes, tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["README.md"]
+
+
+@pytest.mark.parametrize("name", recipe_names())
+def test_bundled_recipes_are_valid(name):
+    settings = load_recipe(name)
+    assert name == "finetune" or make_config(settings.model).model_type in FAMILIES
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("epoch=3", "epoch: no such setting"),
+        ("stages.human.batch_size=0", "stages.human.batch_size: .*greater"),
+        ("model.hiden_size=8", "model.hiden_size"),
+        (f"model.hidden_size={SIZES['hidden_size'] + 1}", "multiple of num_attention_heads"),
+        ("model.dropout=lots", "dropout"),
+        ("teacher_captions=2", "needs a teacher"),
+        ("generation.num_beams=3", "cannot honour num_beams"),
+        ("epochs", "key=value"),
+    ],
+)
+def test_a_wrong_setting_is_named(setting, message, recipe, shapes, tmp_path):
+    with pytest.raises(ValueError, match=message):
+        train(recipe(), shapes, tmp_path / "run", overrides=read_overrides([setting]))
+
+
+def test_schedules():
+    noam = load_recipe("transformer-coco").stages["human"]
+    for step in (1, 20_000, 80_000):
+        assert learning_rate(noam, step - 1, 10**6) == pytest.approx(
+            512**-0.5 * min(step**-0.5, step * 20_000**-1.5), rel=1e-3
+        )
+    linear = Stage(epochs=1, batch_size=1, learning_rate=6, warmup_steps=2)
+    assert [learning_rate(linear, step, 8) for step in range(8)] == [3, 6, 6, 5, 4, 3, 2, 1]
