@@ -165,7 +165,7 @@ def test_a_caption_is_bounded_and_made_of_words(family, way, end_bias):
             assert not {BOS, UNK} & set(caption)
 
 
-def test_rollouts_carry_the_probability_of_their_words(model):
+def test_rollouts_carry_the_probability_with_which_they_were_sampled(model):
     inputs = features(2)
     memory = model.encode(image_features=inputs)
     boxes = {}
@@ -176,8 +176,10 @@ def test_rollouts_carry_the_probability_of_their_words(model):
         output = model(image_features=inputs, labels=rollout.sequences, **boxes)
         logits = output.sa_logits if name == "sa" else output.logits
         ids = rollout.sequences[:, : logits.shape[1]]
-        counted = (ids > UNK) | ((ids == EOS) & (model.config.model_type == "caption_transformer"))
-        expected = (logits.log_softmax(-1).gather(2, ids[..., None])[..., 0] * counted).sum(1)
+        may_end = model.config.model_type == "caption_transformer"
+        logits[..., [PAD, BOS, UNK]] = logits[:, : 1 if may_end else None, EOS] = -torch.inf  # as in sampling
+        chosen = logits.log_softmax(-1).gather(2, ids[..., None])[..., 0]
+        expected = chosen.where((ids > UNK) | ((ids == EOS) & may_end), 0).sum(1)
         torch.testing.assert_close(rollout.log_probs, expected, atol=1e-4, rtol=0)
         assert rollout.log_probs.requires_grad
 

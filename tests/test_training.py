@@ -5,11 +5,14 @@ import random
 
 import pytest
 import torch
+from accelerate import Accelerator
+from accelerate.state import AcceleratorState
 from helpers import FAMILIES, SIZES, cli, make_model, make_shapes
 from huggingface_hub import ModelCard
 from safetensors.torch import load_file
 
-from hf_caption.data.features import save_features
+from hf_caption.data import load_captions
+from hf_caption.data.features import FeatureCache, load_features, save_features
 from hf_caption.evaluation import evaluate
 from hf_caption.hub.bundled import load_model
 from hf_caption.inference import caption
@@ -17,6 +20,7 @@ from hf_caption.models.configuration import EOS, UNK
 from hf_caption.syntax.chunks import Chunker
 from hf_caption.training import checkpoint, train
 from hf_caption.training.building import grown_captioner, make_config
+from hf_caption.training.distillation import distil
 from hf_caption.training.examples import Example, Targets, View
 from hf_caption.training.loop import Trainer, learning_rate
 from hf_caption.training.objectives import CrossEntropy, SelfCritical
@@ -90,14 +94,29 @@ def test_a_run_resumes_in_any_stage(stage, step, all_stages, shapes, tmp_path, m
     assert same_weights(resumed, unbroken)
 
 
-def test_distillation_trains_on_the_teachers_captions(all_stages, shapes):
-    training = all_stages[1] / "training"
-    plain, blended = (json.loads(path.read_text()) for path in sorted(training.glob("distilled-*/*.json")))
-    theirs = caption([shapes / f"{index}.png" for index in range(32)], model=training / "teacher")
-    assert [row[2] for row in plain] == [row["caption"] for row in theirs]
+def test_distillation_gives_the_teachers_captions_of_images_and_blends(all_stages, shapes):
+    folder = all_stages[1] / "training" / "teacher"
+    teacher, photos = load_model(folder), [shapes / f"{index}.png" for index in range(32)]
+    files = FeatureCache(*teacher).find(load_captions(shapes)["train"])
+
+    def examples(**settings):
+        stage = Stage(epochs=1, batch_size=1, learning_rate=1, teacher_captions=2, **settings)
+        AcceleratorState._reset_state()
+        return distil(teacher, files, files, stage, Accelerator())
+
+    found = examples()
+    assert [" ".join(each.captions[0]) for each in found[:32]] == [
+        row["caption"] for row in caption(photos, model=folder)
+    ]
+    for view in (each.view for each in found[32:]):
+        assert view.other != view.features and 0 < view.share <= 0.5
+        assert files.index(view.other) % 8 == files.index(view.features) % 8, "a partner has the same two colours"
+        expected = (1 - view.share) * load_features(view.features) + view.share * load_features(view.other)
+        torch.testing.assert_close(view.load(), expected)
+    hypotheses = examples(blend=False)
+    assert hypotheses[::2] == found[:32]
     assert all(
-        other != index and other % 8 == index % 8 and 0 < share <= 0.5
-        for index, (other, share, _) in enumerate(blended)
+        first.captions != second.captions for first, second in zip(hypotheses[::2], hypotheses[1::2], strict=True)
     )
 
 

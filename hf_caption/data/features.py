@@ -26,6 +26,13 @@ _VERSION = 1  # raise it when opening, resizing or pooling would give other valu
 _BATCH = 8
 
 
+def fingerprint(settings: object, weights: dict[str, Tensor]) -> str:
+    key = hashlib.sha256(json.dumps(settings, sort_keys=True, default=str).encode())
+    for _, weight in sorted(weights.items()):
+        key.update(weight.float().cpu().contiguous().numpy().data)
+    return key.hexdigest()[:24]
+
+
 class FeatureCache:
     def __init__(self, model: CaptionModel, processor: CaptionProcessor, dtype: torch.dtype = torch.float32) -> None:
         """`dtype` is the precision that the backbone computes in. Features are stored in fp32."""
@@ -38,10 +45,7 @@ class FeatureCache:
             {key: value for key, value in vision.config.to_dict().items() if key not in ignored},
             [model.config.grid_size, processor.image_size, processor.image_mean, processor.image_std, str(dtype)],
         ]
-        key = hashlib.sha256(json.dumps(settings, sort_keys=True, default=str).encode())
-        for _, weight in sorted(vision.state_dict().items()):
-            key.update(weight.float().cpu().contiguous().numpy().data)
-        self.folder = cache_folder("features", key.hexdigest()[:24])
+        self.folder = cache_folder("features", fingerprint(settings, vision.state_dict()))
 
     def path(self, image: dict[str, Any]) -> Path:
         """Where the features of an undecoded `datasets` image belong."""

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .configuration import PAD, CaptionConfig
+from .configuration import EOS, PAD, UNK, CaptionConfig
 
 
 class Memory(NamedTuple):
@@ -202,8 +202,17 @@ class Words(nn.Module):
     def loss(self, states: Tensor, ids: Tensor, label_smoothing: float) -> Tensor:
         return F.cross_entropy(self.logits(states).float(), ids, label_smoothing=label_smoothing)
 
-    def log_probs(self, states: Tensor, ids: Tensor) -> Tensor:
-        """The log-probability of each id, and 0 at padding, for which no logits are computed."""
+    def log_probs(self, states: Tensor, ids: Tensor, may_end: bool = False) -> Tensor:
+        """The log-probability with which each id is sampled, and 0 at padding.
+
+        Tokens that sampling rules out take no share. If they did, self-critical training could lower a bad
+        caption's score without end by moving probability to them, and would diverge.
+        """
         real = ids != PAD
-        chosen = -F.cross_entropy(self.logits(states[real]).float(), ids[real], reduction="none")
+        logits = self.logits(states[real]).float()
+        ruled_out = logits.new_full((*ids.shape, UNK + 1), float("-inf"))
+        if may_end:
+            ruled_out[:, 1:, EOS] = 0  # though never before the first word
+        logits[:, : UNK + 1] += ruled_out[real]
+        chosen = -F.cross_entropy(logits, ids[real], reduction="none")
         return chosen.new_zeros(ids.shape).masked_scatter(real, chosen)

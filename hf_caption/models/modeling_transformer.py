@@ -65,8 +65,9 @@ class CaptionTransformerModel(CaptionModel):
     def rollouts(self, memory: Memory, samples: int) -> dict[str, Rollout]:
         with torch.no_grad():
             sequences = self.decode(memory, SearchOptions(do_sample=True, num_return_sequences=samples)).sequences
+        sequences[:, self.config.max_words :] = PAD  # an end that the limit forced was no choice, and earns nothing
         states = self._predict(sequences, memory)
-        return {"words": Rollout(sequences, self.words.log_probs(states, sequences).sum(1))}
+        return {"words": Rollout(sequences, self.words.log_probs(states, sequences, may_end=True).sum(1))}
 
 
 class _Stepper:

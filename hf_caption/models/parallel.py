@@ -8,9 +8,9 @@ from .decoding import NEVER, draw
 from .modeling_base import Rollout
 
 
-def _words_only(log_probs: Tensor) -> Tensor:
-    log_probs[..., : UNK + 1] = NEVER
-    return log_probs
+def _words_only(scores: Tensor) -> Tensor:
+    scores[..., : UNK + 1] = NEVER
+    return scores
 
 
 def choose_words(logits: Tensor, pinned: Tensor | None = None, sample: bool = False) -> tuple[Tensor, Tensor]:
@@ -34,7 +34,7 @@ def with_end(words: Tensor) -> Tensor:
 
 def sample_in_parallel(logits: Tensor, real: Tensor, samples: int) -> Rollout:
     """Positions are independent, so all of an image's samples come from one pass."""
-    log_probs = logits.float().log_softmax(-1)
-    words = draw(_words_only(log_probs.detach().clone()), samples) * real[..., None]  # (images, positions, samples)
+    log_probs = _words_only(logits.float()).log_softmax(-1)  # as `Words.log_probs` explains
+    words = draw(log_probs.detach(), samples)  # (images, positions, samples)
     chosen = log_probs.gather(2, words) * real[..., None]
-    return Rollout(with_end(words.mT.flatten(0, 1)), chosen.sum(1).flatten())
+    return Rollout(with_end((words * real[..., None]).mT.flatten(0, 1)), chosen.sum(1).flatten())

@@ -15,9 +15,10 @@ from accelerate.utils import broadcast_object_list
 from torch.nn import functional as F
 from tqdm import tqdm
 
-from ..data.features import load_features
+from ..data.features import fingerprint, load_features
 from ..evaluation.captioning import caption_features
-from ..files import write_text
+from ..files import cache_folder, write_text
+from ..models.modeling_base import CaptionModel
 from .building import Captioner
 from .examples import Example, View
 from .recipe import Stage
@@ -37,19 +38,25 @@ def _partners(features: Sequence[Path], chance: random.Random) -> list[tuple[int
     return [(partners[index], round(chance.uniform(0.25, 0.5), 3)) for index in range(len(features))]
 
 
+def _store(teacher: CaptionModel, features: Sequence[Path], accelerator: Accelerator) -> Path:
+    """A folder named by all that shapes the teacher's captions."""
+    files = [(str(path), path.stat().st_mtime_ns) for path in features]
+    settings = [teacher.config.vocabulary, teacher.generation_config.to_diff_dict(), accelerator.mixed_precision, files]
+    return cache_folder("distilled", fingerprint(settings, teacher.trained_state()))
+
+
 def distil(
     teacher: Captioner,
     teacher_features: Sequence[Path],
     features: Sequence[Path],
     stage: Stage,
-    folder: Path,
     accelerator: Accelerator,
 ) -> list[Example]:
     """`stage.teacher_captions` examples an image: itself and then blends, or without `blend`, the beam's hypotheses.
 
-    What the teacher writes is kept in `folder`, a round at a time, and never made twice.
+    What the teacher writes is kept in the cache, a round at a time, and never made twice.
     """
-    count, examples = stage.teacher_captions, []
+    count, examples, folder = stage.teacher_captions, [], _store(teacher[0], teacher_features, accelerator)
     beam = {} if stage.blend else {"num_beams": count, "num_return_sequences": count}
     rounds = range(count if stage.blend else 1)
     for number in tqdm(rounds, desc="Distilling", unit="round", disable=not accelerator.is_main_process):

@@ -206,11 +206,7 @@ class _Run:
             theirs = self._training_features(
                 feature_source(*self.teacher, self.regions, compute_dtype(self.accelerator))
             )
-            key = hashlib.sha256(self.settings["data"].encode())
-            for weight in self.teacher[0].trained_state().values():
-                key.update(weight.float().cpu().contiguous().numpy().data)
-            folder = self.output / "training" / f"distilled-{key.hexdigest()[:16]}"
-            examples += distil(self.teacher, theirs, self.features, stage, folder, self.accelerator)
+            examples += distil(self.teacher, theirs, self.features, stage, self.accelerator)
         with self.accelerator.main_process_first():  # the others then find the trees stored
             return CrossEntropy(self.model, stage, Targets(examples, self.model.config, self.parser)), examples
 

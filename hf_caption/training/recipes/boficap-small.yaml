@@ -17,8 +17,8 @@ min_word_count: 5
 finetune_with: finetune
 stages:
   distill:
-    teacher_captions: 8
-    human_passes: 1
+    teacher_captions: 7
+    human_passes: 2
     captions_per_image: 1
     epochs: 3
     min_steps: 200

@@ -28,7 +28,7 @@ stages:
     objective: scst
     epochs: 3
     batch_size: 32
-    learning_rate: 1.0e-4
+    learning_rate: 8.0e-5
     warmup_steps: 30
     fault_penalty: 0.5
-    novelty_penalty: 0.03
+    novelty_penalty: 0.02

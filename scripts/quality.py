@@ -1,0 +1,102 @@
+"""Measure a BoFiCap model beside its teacher: scores, the share of CIDEr that it keeps, and how well it obeys boxes."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from study import captions_of, load_held_out, pooled, summary, write_results
+
+from hf_caption.data.features import batch_features, load_features
+from hf_caption.data.splits import CachedSplit
+from hf_caption.data.vocabulary import split_words
+from hf_caption.hub.bundled import load_model
+from hf_caption.metrics.scores import Statistics, interval
+from hf_caption.syntax.parsers import Parser, load_parser
+from hf_caption.syntax.trees import boxes_text, cut_boxes
+from hf_caption.training.building import Captioner
+
+
+def obedience(captioner: Captioner, splits: list[CachedSplit], parser: Parser, mode: str) -> dict[str, Any]:
+    """Fill the boxes of each image's first reference that fits, then parse what the model wrote.
+
+    A box's type agrees if most of its words fall in boxes of that type in the new parse.
+    It agrees exactly if the new parse has a box of that type over just those words.
+    """
+    (model, processor), config = captioner, captioner[0].config
+    files, references = [], []
+    for split in splits:
+        for file, texts in zip(split.features, split.captions, strict=True):
+            fitting = [
+                words for text in texts if 0 < len(words := split_words(processor.tokenizer, text)) <= config.max_words
+            ]
+            files += [file] * bool(fitting)
+            references += fitting[:1]
+
+    def boxes_of(captions: list[list[str]]) -> list[list[tuple[str, int]]]:
+        return [
+            cut_boxes(tree, config.box_level, words)
+            for tree, words in zip(parser.parse(captions), captions, strict=True)
+        ]
+
+    given, written = boxes_of(references), []
+    for start in range(0, len(files), 100):
+        inputs = batch_features([load_features(file) for file in files[start : start + 100]])
+        ids = model.generate(**inputs, mode=mode, boxes=[boxes_text(boxes) for boxes in given[start : start + 100]])
+        written += [text.split() for text in processor.batch_decode(ids, skip_special_tokens=True)]
+
+    by_type = exactly = 0
+    for wanted, found in zip(given, boxes_of(written), strict=True):
+        places = [(kind, length, offset) for kind, length in found for offset in range(length)]
+        start = 0
+        for kind, length in wanted:
+            by_type += 2 * sum(place[0] == kind for place in places[start : start + length]) > length
+            exactly += places[start] == (kind, length, 0)
+            start += length
+    total = sum(map(len, given))
+    right_length = sum(len(ours) == len(theirs) for ours, theirs in zip(written, references, strict=True))
+    return {
+        "captions": len(written),
+        "boxes": total,
+        "exact_length_rate": 100 * right_length / len(written),
+        "type_agreement": 100 * by_type / total,
+        "exact_agreement": 100 * exactly / total,
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", nargs="+", required=True)
+    parser.add_argument("--split", default="test")
+    parser.add_argument("--model", default="boficap")
+    parser.add_argument("--teacher", default="transformer")
+    parser.add_argument("--output", type=Path, required=True)
+    arguments = parser.parse_args()
+
+    student, teacher = load_model(arguments.model), load_model(arguments.teacher)
+    splits = load_held_out(arguments.data, arguments.split, student)
+    systems: dict[str, tuple[Captioner, dict[str, Any]]] = {
+        "teacher, beam 3": (teacher, {"num_beams": 3}),
+        "teacher, greedy": (teacher, {"num_beams": 1}),
+        "na": (student, {"mode": "na"}),
+        "sa": (student, {"mode": "sa"}),
+    }
+    results: dict[str, Any] = {}
+    baseline = None
+    for name, (captioner, way) in systems.items():
+        parts = {
+            data: Statistics.of(captions_of(captioner, split, **way), split.captions) for data, split in splits.items()
+        }
+        whole = pooled(list(parts.values()))
+        baseline = baseline or whole
+        results[name] = {data: summary(part) for data, part in parts.items()} | {"pooled": summary(whole)}
+        results[name]["cider_kept"] = {
+            "percent": 100 * whole.cider.mean() / baseline.cider.mean(),
+            "interval": interval(100 * whole.resampled()["cider"] / baseline.resampled()["cider"]),
+        }
+        if "mode" in way:
+            results[name]["given_boxes"] = obedience(student, list(splits.values()), load_parser("spacy"), way["mode"])
+    write_results(arguments.output, {"split": arguments.split, "systems": results})
+
+
+if __name__ == "__main__":
+    main()
