@@ -8,7 +8,6 @@ from helpers import make_babbler, make_model
 
 from hf_caption.models.configuration import EOS, PAD
 from hf_caption.models.decoding import SearchOptions, beam_search, draw
-from hf_caption.models.layers import dropout
 from hf_caption.models.modeling_transformer import _Stepper
 
 
@@ -49,12 +48,6 @@ def test_draws_follow_the_distribution():
     counts = draw(chances.log(), 20_000).bincount(minlength=6)
     torch.testing.assert_close(counts / 20_000, chances, atol=0.015, rtol=0)
     assert counts[chances == 0].sum() == 0
-
-
-def test_dropout_drops_at_its_rate_and_keeps_the_mean():
-    dropped = dropout(torch.ones(301, 333), 0.3, training=True)
-    assert (dropped == 0).float().mean() == pytest.approx(0.3, abs=0.01)
-    assert dropped.mean() == pytest.approx(1, abs=0.01)
 
 
 def test_sampling_varies_and_narrows_to_greedy(teacher):

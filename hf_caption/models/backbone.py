@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from transformers import MODEL_MAPPING, AutoModel, AutoModelForObjectDetection, PreTrainedConfig, PreTrainedModel
 
 from .configuration import DETECTORS, CaptionConfig
+from .linear import use_quick_linears
 
 
 def vision_loader(config: PreTrainedConfig) -> Any:
@@ -43,6 +44,7 @@ class Backbone(nn.Module):
     def adopt(self, model: PreTrainedModel) -> None:
         """Use this vision model, and freeze it."""
         self.model: Any = model
+        use_quick_linears(model)
         if model.config.model_type == "siglip_vision_model" and hasattr(model, "head"):
             self.model.head.register_forward_pre_hook(_tokens_first)
         self.requires_grad_(False).eval()

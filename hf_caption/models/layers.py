@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .configuration import EOS, PAD, UNK, CaptionConfig
+from .linear import Linear, linear
 
 
 class Memory(NamedTuple):
@@ -68,11 +69,11 @@ class EncoderLayer(nn.Module):
         width = config.hidden_size
         self.heads, self.dropout = config.num_attention_heads, config.dropout
         self.self_norm = nn.LayerNorm(width)
-        self.self_qkv = nn.Linear(width, 3 * width)
-        self.self_out = nn.Linear(width, width)
+        self.self_qkv = Linear(width, 3 * width)
+        self.self_out = Linear(width, width)
         self.mlp_norm = nn.LayerNorm(width)
-        self.mlp_in = nn.Linear(width, config.intermediate_size)
-        self.mlp_out = nn.Linear(config.intermediate_size, width)
+        self.mlp_in = Linear(width, config.intermediate_size)
+        self.mlp_out = Linear(config.intermediate_size, width)
 
     def add(self, states: Tensor, update: Tensor) -> Tensor:
         return states + dropout(update, self.dropout, self.training)
@@ -100,9 +101,9 @@ class DecoderLayer(EncoderLayer):
         super().__init__(config)
         width = config.hidden_size
         self.cross_norm = nn.LayerNorm(width)
-        self.cross_query = nn.Linear(width, width)
-        self.cross_kv = nn.Linear(width, 2 * width)
-        self.cross_out = nn.Linear(width, width)
+        self.cross_query = Linear(width, width)
+        self.cross_kv = Linear(width, 2 * width)
+        self.cross_out = Linear(width, width)
 
     def start(self, memory: Memory) -> LayerCache:
         return LayerCache(_heads(self.cross_kv(memory.states), 2, self.heads), memory.mask)
@@ -152,13 +153,13 @@ class FeatureEncoder(nn.Module):
     def __init__(self, config: CaptionConfig) -> None:
         super().__init__()
         self.on_grid = config.on_grid
-        self.project = nn.Linear(config.feature_size, config.hidden_size)
+        self.project = Linear(config.feature_size, config.hidden_size)
         self.dropout = config.feature_dropout
         if self.on_grid:
             tokens = 1 + config.grid_size**2
             self.register_buffer("mean", torch.zeros(tokens, config.feature_size))
             self.register_buffer("scale", torch.ones(tokens, config.feature_size))
-            self.project_summary = nn.Linear(config.feature_size, config.hidden_size)
+            self.project_summary = Linear(config.feature_size, config.hidden_size)
             self.positions = nn.Embedding(tokens, config.hidden_size)
         self.layers = nn.ModuleList(EncoderLayer(config) for _ in range(config.encoder_layers))
         self.norm = nn.LayerNorm(config.hidden_size)
@@ -197,7 +198,7 @@ class Words(nn.Module):
         return F.embedding(ids, self.weight)
 
     def logits(self, states: Tensor) -> Tensor:
-        return F.linear(states, self.weight, self.bias)
+        return linear(states, self.weight, self.bias)
 
     def loss(self, states: Tensor, ids: Tensor, label_smoothing: float) -> Tensor:
         return F.cross_entropy(self.logits(states).float(), ids, label_smoothing=label_smoothing)

@@ -1,0 +1,82 @@
+"""The bundled models, and the README's examples."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from helpers import needs_hub
+from safetensors.torch import load_file
+
+import hf_caption
+from hf_caption.evaluation import evaluate
+from hf_caption.hub import bundled
+from hf_caption.inference import caption
+from hf_caption.training import train
+
+ROOT = Path(__file__).parent.parent
+PHOTO = ROOT / "docs" / "cat.jpg"
+
+
+def test_the_bundles_are_small_and_hold_no_backbone():
+    assert bundled.bundled_names() == ["boficap", "transformer"]
+    for path in bundled.BUNDLES.glob("*/*.safetensors"):
+        assert path.stat().st_size < 20e6
+        assert not any(name.startswith("backbone.") for name in load_file(path))
+    with pytest.raises(ValueError, match="There are: boficap, transformer"):
+        hf_caption.default_model("other")
+
+
+def test_a_bundle_is_joined_with_its_backbone_and_is_never_stale(recipe, shapes, tmp_path, monkeypatch):
+    run = train(recipe(), shapes, tmp_path / "run")
+    monkeypatch.setattr(bundled, "BUNDLES", tmp_path / "bundles")
+    bundled.write_bundle(run, tmp_path / "bundles" / "boficap")
+    folder = hf_caption.default_model()
+    joined, trained = (load_file(Path(each, "model.safetensors")) for each in (folder, run))
+    torch.testing.assert_close(joined, trained, atol=1e-3, rtol=1e-3)
+
+    Path(folder, "model.safetensors").unlink()
+    assert hf_caption.default_model() == folder and Path(folder, "model.safetensors").exists()
+    bundled.write_bundle(train(recipe(seed=1), shapes, tmp_path / "other"), tmp_path / "bundles" / "boficap")
+    retrained = hf_caption.default_model()
+    monkeypatch.setattr(bundled, "model_code", lambda: [Path(__file__)])
+    assert len({folder, retrained, hf_caption.default_model()}) == 3
+
+
+def test_offline_with_an_empty_cache_it_says_what_it_must_download(tmp_path, monkeypatch):
+    for name in ("HF_HOME", "HF_HUB_CACHE", "HF_CAPTION_CACHE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    done = subprocess.run([sys.executable, "-m", "hf_caption", "caption", PHOTO], capture_output=True, text=True)
+    assert done.returncode == 1 and done.stderr.count("\n") == 1
+    assert "google/siglip-base-patch16-224" in done.stderr and "downloaded" in done.stderr
+
+
+def test_the_readmes_python_runs_with_no_warning_and_no_extras(monkeypatch):
+    needs_hub()
+    code = "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(encoding="utf-8"), re.DOTALL))
+    code = "import sys; sys.modules.update(dict.fromkeys(['accelerate', 'datasets', 'spacy']))\n" + code
+    monkeypatch.setenv("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    done = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert done.stdout.splitlines() == re.findall(r"^# (\[.*\])$", code, re.MULTILINE) != []
+
+
+@pytest.mark.parametrize("way", [{"mode": "na"}, {"mode": "sa"}, {"model": "transformer"}], ids=str)
+def test_the_bundled_models_see_the_cat(way):
+    needs_hub()
+    assert "cat" in next(caption(PHOTO, **way))["caption"].split()
+
+
+def test_the_default_model_captions_real_photos_well(real_data, tmp_path):
+    needs_hub()
+    content = json.loads((real_data / "coco-4k/annotations/captions_val.json").read_text())
+    content["images"] = content["images"][:32]
+    for image in content["images"]:
+        shutil.copy(real_data / "coco-4k/val" / image["file_name"], tmp_path)
+    (tmp_path / "captions_val.json").write_text(json.dumps(content))
+    assert evaluate(tmp_path, split="validation", meteor=False)["cider"] > 83
