@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import FAMILIES, make_backbone, make_babbler, make_processor, make_recipe, make_shapes, unavailable
+from helpers import FAMILIES, make_babbler, make_backbone, make_processor, make_recipe, make_shapes, unavailable
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -5,7 +5,6 @@ So nothing in the cache can be stale, and renamed or moved images are still foun
 """
 
 import hashlib
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -26,26 +25,13 @@ _VERSION = 1  # raise it when opening, resizing or pooling would give other valu
 _BATCH = 8
 
 
-def fingerprint(settings: object, weights: dict[str, Tensor]) -> str:
-    key = hashlib.sha256(json.dumps(settings, sort_keys=True, default=str).encode())
-    for _, weight in sorted(weights.items()):
-        key.update(weight.float().cpu().contiguous().numpy().data)
-    return key.hexdigest()[:24]
-
-
 class FeatureCache:
     def __init__(self, model: CaptionModel, processor: CaptionProcessor, dtype: torch.dtype = torch.float32) -> None:
         """`dtype` is the precision that the backbone computes in. Features are stored in fp32."""
         assert model.backbone is not None
         self.model, self.processor, self.dtype = model, processor, dtype
-        vision = model.backbone.model
-        ignored = ("transformers_version", "_name_or_path", "architectures", "dtype", "id2label", "label2id")
-        settings = [
-            _VERSION,
-            {key: value for key, value in vision.config.to_dict().items() if key not in ignored},
-            [model.config.grid_size, processor.image_size, processor.image_mean, processor.image_std, str(dtype)],
-        ]
-        self.folder = cache_folder("features", fingerprint(settings, vision.state_dict()))
+        settings = [_VERSION, processor.image_size, processor.image_mean, processor.image_std, str(dtype)]
+        self.folder = cache_folder("features", model.backbone.fingerprint(*settings))
 
     def path(self, image: dict[str, Any]) -> Path:
         """Where the features of an undecoded `datasets` image belong."""

@@ -1,6 +1,8 @@
 """A frozen vision model whose output is one summary token and a small grid, or a detector's regions."""
 
+import hashlib
 import inspect
+import json
 import math
 from typing import Any, Self
 
@@ -28,6 +30,13 @@ def _tokens_first(_: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...
     return (inputs[0].transpose(0, 1).contiguous().transpose(0, 1), *inputs[1:])
 
 
+def fingerprint(settings: object, weights: dict[str, Tensor]) -> str:
+    key = hashlib.sha256(json.dumps(settings, sort_keys=True, default=str).encode())
+    for _, weight in sorted(weights.items()):
+        key.update(weight.float().cpu().contiguous().numpy().data)
+    return key.hexdigest()[:24]
+
+
 class Backbone(nn.Module):
     """Pixels (batch, 3, size, size) to features (batch, 1 + grid_size ** 2, width).
 
@@ -37,6 +46,7 @@ class Backbone(nn.Module):
     def __init__(self, config: CaptionConfig) -> None:
         super().__init__()
         self.grid_size, self.num_regions = config.grid_size, config.num_regions
+        self.engine: Any = None  # another runtime that stands in for `forward`: a callable with a `name`
         vision = config.vision_config
         assert isinstance(vision, PreTrainedConfig)
         self.adopt(vision_loader(vision).from_config(vision, **vision_model_arguments(vision)))
@@ -49,12 +59,21 @@ class Backbone(nn.Module):
             self.model.head.register_forward_pre_hook(_tokens_first)
         self.requires_grad_(False).eval()
 
+    def fingerprint(self, *settings: object) -> str:
+        """A name for what this computes, given these further settings."""
+        ignored = ("transformers_version", "_name_or_path", "architectures", "dtype", "id2label", "label2id")
+        config = {key: value for key, value in self.model.config.to_dict().items() if key not in ignored}
+        shape = self.num_regions if self.model.config.model_type in DETECTORS else self.grid_size
+        return fingerprint([config, shape, self.engine and self.engine.name, settings], self.model.state_dict())
+
     def train(self, mode: bool = True) -> Self:
         """Stay in evaluation mode, so that batch-norm statistics never move."""
         return super().train(False)
 
     @torch.no_grad()
     def forward(self, pixel_values: Tensor) -> Tensor:
+        if self.engine is not None:
+            return self.engine(pixel_values)
         output = self.model(pixel_values=pixel_values.to(self.model.device, self.model.dtype))
         if self.model.config.model_type in DETECTORS:
             confidence = output.logits.softmax(-1)[..., :-1].amax(-1)  # the last class is "no object"

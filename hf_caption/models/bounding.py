@@ -34,11 +34,10 @@ class Bounding(nn.Module):
         types, lengths = F.pad(boxes.types, (1, 0)), F.pad(boxes.lengths, (1, 0))  # (rows, 1 + boxes)
         used = lengths.cumsum(1)
         inputs = self._embed(types, lengths, used) + self.left(used[:, -1:] - used) * hinted[:, None, None]
-        states = self.decoder(inputs, causal_mask(types.shape[1], types.device), self.decoder.start(memory))
-
         next_types, next_lengths = F.pad(boxes.types, (0, 1)), F.pad(boxes.lengths, (0, 1))
         is_box = next_lengths > 0
         is_step = is_box | (lengths > 0)
+        states = self.decoder(inputs, causal_mask(types.shape[1], types.device), self.decoder.start(memory), is_step)
         type_loss = F.cross_entropy(self.type_head(states)[is_step].float(), next_types[is_step], reduction="sum")
         length_logits = self._length_logits(states, next_types)[is_box]
         return type_loss + F.cross_entropy(length_logits, next_lengths[is_box] - 1, reduction="sum")

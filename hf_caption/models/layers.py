@@ -31,6 +31,26 @@ class LayerCache:
     text: Tensor | None = None
 
 
+class _Packing:
+    """Training on a CPU drops the padding, a third of a batch, for all but attention. With no mask, nothing changes."""
+
+    def __init__(self, real: Tensor | None = None) -> None:
+        self.real = real if real is not None and real.is_cpu and torch.is_grad_enabled() else None
+        self.index = torch.empty(0) if self.real is None else self.real.flatten().nonzero()[:, 0]
+
+    def pack(self, states: Tensor) -> Tensor:
+        return states if self.real is None else states.reshape(self.real.numel(), -1).index_select(0, self.index)
+
+    def unpack(self, states: Tensor) -> Tensor:
+        if self.real is None:
+            return states
+        padded = states.new_zeros(self.real.numel(), states.shape[1]).index_copy_(0, self.index, states)
+        return padded.view(*self.real.shape, -1)
+
+
+_PADDED = _Packing()
+
+
 def _heads(states: Tensor, parts: int, heads: int) -> Tensor:
     """(rows, positions, parts * width) to (parts, rows, heads, positions, head width)."""
     return states.view(*states.shape[:2], parts, heads, -1).permute(2, 0, 3, 1, 4)
@@ -78,8 +98,10 @@ class EncoderLayer(nn.Module):
     def add(self, states: Tensor, update: Tensor) -> Tensor:
         return states + dropout(update, self.dropout, self.training)
 
-    def self_attention(self, states: Tensor, mask: Tensor | None, cache: LayerCache | None = None) -> Tensor:
-        projected = _heads(self.self_qkv(self.self_norm(states)), 3, self.heads)
+    def self_attention(
+        self, states: Tensor, mask: Tensor | None, cache: LayerCache | None = None, packing: _Packing = _PADDED
+    ) -> Tensor:
+        projected = _heads(packing.unpack(self.self_qkv(self.self_norm(states))), 3, self.heads)
         query, key, value = projected.unbind()
         if cache is not None:
             if cache.text is None:
@@ -87,7 +109,7 @@ class EncoderLayer(nn.Module):
             else:
                 cache.text = torch.cat([cache.text, projected[1:]], dim=3)
                 key, value = cache.text.unbind()
-        return self.add(states, self.self_out(_attend(query, key, value, mask)))
+        return self.add(states, self.self_out(packing.pack(_attend(query, key, value, mask))))
 
     def mlp(self, states: Tensor) -> Tensor:
         return self.add(states, self.mlp_out(F.relu(self.mlp_in(self.mlp_norm(states)))))
@@ -108,12 +130,12 @@ class DecoderLayer(EncoderLayer):
     def start(self, memory: Memory) -> LayerCache:
         return LayerCache(_heads(self.cross_kv(memory.states), 2, self.heads), memory.mask)
 
-    def forward(self, states: Tensor, mask: Tensor | None, cache: LayerCache) -> Tensor:  # type: ignore[override]
-        states = self.self_attention(states, mask, cache)
+    def forward(self, states: Tensor, mask: Tensor | None, cache: LayerCache, packing: _Packing) -> Tensor:  # type: ignore[override]
+        states = self.self_attention(states, mask, cache, packing)
         key, value = cache.image.unbind()
-        query = self.cross_query(self.cross_norm(states))
+        query = packing.unpack(self.cross_query(self.cross_norm(states)))
         query = query.view(key.shape[0], -1, self.heads, key.shape[-1]).transpose(1, 2)  # an image's rows, end to end
-        seen = self.cross_out(_attend(query, key, value, cache.image_mask))
+        seen = self.cross_out(packing.pack(_attend(query, key, value, cache.image_mask)))
         return self.mlp(self.add(states, seen.view(states.shape)))
 
 
@@ -129,10 +151,15 @@ class Decoder(nn.Module):
         """Project the images' keys and values."""
         return [layer.start(memory) for layer in self.layers]  # type: ignore[operator]
 
-    def forward(self, states: Tensor, mask: Tensor | None, cache: list[LayerCache]) -> Tensor:
+    def forward(
+        self, states: Tensor, mask: Tensor | None, cache: list[LayerCache], real: Tensor | None = None
+    ) -> Tensor:
+        """`real` marks the positions that are not padding. The states of the others then mean nothing."""
+        packing = _PADDED if real is None else _Packing(real)
+        states = packing.pack(states)
         for layer, layer_cache in zip(self.layers, cache, strict=True):
-            states = layer(states, mask, layer_cache)
-        return self.norm(states)
+            states = layer(states, mask, layer_cache, packing)
+        return packing.unpack(self.norm(states))
 
 
 def without_text(cache: list[LayerCache]) -> list[LayerCache]:

@@ -1,6 +1,7 @@
 """A linear layer that picks a quicker CPU kernel for inference.
 
-torch sends fp32 products to MKL, which on AMD processors takes twice the time of the oneDNN that torch also ships.
+torch sends fp32 products to MKL. On AMD processors MKL is slow for few rows and leaves AVX-512 unused, where the
+oneDNN that torch also ships is not.
 """
 
 import torch
@@ -14,6 +15,7 @@ def _mkl_is_slow() -> bool:
 
 
 _MKL_IS_SLOW = _mkl_is_slow()
+_HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
 _SMALL = 1 << 16  # weights: below this, oneDNN's set-up costs more than it saves
 
 
@@ -31,7 +33,7 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     outputs, width = weight.shape
     rows, shape = inputs.numel() // width, (*inputs.shape[:-1], outputs)
     if rows > 16 or bias is None:
-        return _onednn(inputs, weight, bias)
+        return (_onednn if _HAS_AVX512 else F.linear)(inputs, weight, bias)
     # With few rows, reading the weights is the cost. So they are the left operand, which no kernel copies first.
     flat = inputs.reshape(rows, width)
     if rows > 3:

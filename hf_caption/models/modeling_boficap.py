@@ -89,13 +89,13 @@ class BoFiCapModel(CaptionModel):
     def _na_states(self, cache: list[LayerCache], layout: Layout, shown: Tensor | None) -> Tensor:
         """Every word input is the start token, but for the words in `shown`."""
         inputs = self.words.weight[BOS] if shown is None else self.words(shown.masked_fill(shown == PAD, BOS))
-        return self.decoder(inputs + self._slots(layout), layout.real[:, None, None], without_text(cache))
+        return self.decoder(inputs + self._slots(layout), layout.real[:, None, None], without_text(cache), layout.real)
 
     def _sa_states(self, cache: list[LayerCache], boxes: Boxes, layout: Layout, words: Tensor) -> Tensor:
         """Word inputs are copied from the previous box. A position sees its own box and the earlier ones."""
         inputs = self.words(_copy(words, copy_sources(boxes, layout)))
         visible = (layout.box[:, None] <= layout.box[:, :, None]) & layout.real[:, None]
-        return self.decoder(inputs + self._slots(layout), visible[:, None], without_text(cache))
+        return self.decoder(inputs + self._slots(layout), visible[:, None], without_text(cache), layout.real)
 
     # Training.
 

@@ -47,7 +47,7 @@ class CaptionNAICModel(CaptionModel):
 
     def _states(self, memory: Memory, real: Tensor) -> Tensor:
         inputs = self.words.weight[BOS] + self.positions.weight[: real.shape[1]]
-        return self.decoder(inputs.repeat(len(real), 1, 1), real[:, None, None], self.decoder.start(memory))
+        return self.decoder(inputs.repeat(len(real), 1, 1), real[:, None, None], self.decoder.start(memory), real)
 
     def forward(
         self,

@@ -22,14 +22,14 @@ class CaptionTransformerModel(CaptionModel):
         self.decoder = Decoder(config, config.decoder_layers)
         self.post_init()
 
-    def read(self, tokens: Tensor, cache: list[LayerCache], start: int = 0) -> Tensor:
+    def read(self, tokens: Tensor, cache: list[LayerCache], start: int = 0, real: Tensor | None = None) -> Tensor:
         """The states of a whole prefix, or of the one token at `start` when the cache holds the rest."""
         length = tokens.shape[1]
         states = self.words(tokens) + self.positions.weight[start : start + length]
-        return self.decoder(states, causal_mask(length, tokens.device) if length > 1 else None, cache)
+        return self.decoder(states, causal_mask(length, tokens.device) if length > 1 else None, cache, real)
 
     def _predict(self, labels: Tensor, memory: Memory) -> Tensor:
-        return self.read(F.pad(labels[:, :-1], (1, 0), value=BOS), self.decoder.start(memory))
+        return self.read(F.pad(labels[:, :-1], (1, 0), value=BOS), self.decoder.start(memory), real=labels != PAD)
 
     def forward(
         self,
@@ -47,7 +47,7 @@ class CaptionTransformerModel(CaptionModel):
         """
         memory = self.encode(pixel_values, image_features, image_attention_mask)
         if labels is None:
-            blank = torch.full((len(memory.states), 1), PAD, device=memory.states.device)
+            blank = torch.full((len(memory.states), 1), BOS, device=memory.states.device)
             return CaptionOutput(logits=self.words.logits(self._predict(blank, memory)))
         labels = self.check_labels(labels, memory)
         states, real = self._predict(labels, memory), labels != PAD

@@ -15,9 +15,10 @@ from accelerate.utils import broadcast_object_list
 from torch.nn import functional as F
 from tqdm import tqdm
 
-from ..data.features import fingerprint, load_features
+from ..data.features import load_features
 from ..evaluation.captioning import caption_features
 from ..files import cache_folder, write_text
+from ..models.backbone import fingerprint
 from ..models.modeling_base import CaptionModel
 from .building import Captioner
 from .examples import Example, View

@@ -42,6 +42,7 @@ class Recipe(_Settings):
     generation: dict[str, Any] = {}
     backbone: str | None = None
     image_size: int | None = Field(None, ge=1)
+    backend: Literal["torch", "onnx"] = "torch"
     teacher: str | None = None
     start_from_teacher: bool = False
     finetune_with: str | None = None

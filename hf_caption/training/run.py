@@ -25,6 +25,7 @@ from ..data.vocabulary import make_tokenizer, split_words
 from ..evaluation.captioning import caption_features
 from ..files import PathLike
 from ..hub.bundled import load_model
+from ..inference.runtime import use_backend
 from ..metrics.scores import Statistics
 from ..models.configuration import CaptionConfig
 from ..syntax.parsers import load_parser
@@ -43,6 +44,7 @@ logger = logging.getLogger(__name__)
 _FREE_SETTINGS = {"checkpoint_minutes", "tensorboard", "finetune_with"}  # these may change when a run resumes
 _SHARED_WITH_TEACHER = (
     "backbone",
+    "backend",
     "image_size",
     "precision",
     "seed",
@@ -135,6 +137,7 @@ class _Run:
         else:
             self.model, self.processor = grown_captioner(load_model(from_model, "cpu"), recipe, captions)
         self.model.to(accelerator.device)  # type: ignore[arg-type]
+        use_backend(self.model, self.processor, recipe.backend)
         self.parser = (
             load_parser(recipe.parser, recipe.parser_model) if hasattr(self.model.config, "box_level") else None
         )
@@ -195,7 +198,9 @@ class _Run:
                     load_recipe(name, overrides), self.datasets, self.regions, folder, self.accelerator, None, {}
                 ).finish()
             name = str(folder)
-        return load_model(name, self.accelerator.device)
+        teacher = load_model(name, self.accelerator.device)
+        use_backend(*teacher, self.recipe.backend)
+        return teacher
 
     def _objective(self, stage: Stage) -> tuple[nn.Module, list[Example]]:
         human = [Example(View(path), words) for path, words in zip(self.features, self.words, strict=True) if words]

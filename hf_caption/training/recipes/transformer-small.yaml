@@ -14,6 +14,7 @@ model:
   label_smoothing: 0.1
 generation:
   num_beams: 3
+  length_penalty: 1.5
 min_word_count: 5
 finetune_with: finetune
 stages:
