@@ -7,12 +7,14 @@ from transformers import AutoConfig, AutoModel, AutoModelForImageTextToText, Aut
 from .models.configuration import CaptionConfig
 from .models.modeling_base import CaptionModel
 from .models.modeling_boficap import BoFiCapModel
+from .models.modeling_lstm import CaptionLSTMModel
 from .models.modeling_naic import CaptionNAICModel
 from .models.modeling_transformer import CaptionTransformerModel
+from .models.modeling_viscon import VisconModel
 from .models.pipeline import CaptionPipeline
 from .models.processing import CaptionProcessor
 
-FAMILIES = (BoFiCapModel, CaptionTransformerModel, CaptionNAICModel)
+FAMILIES = (BoFiCapModel, CaptionTransformerModel, CaptionNAICModel, VisconModel, CaptionLSTMModel)
 _TASK = "hf-caption"
 
 

@@ -80,7 +80,7 @@ def test_the_users_file_is_not_overwritten(caption, photos, tmp_path):
         (["--num-beams", "3"], "cannot honour num_beams"),
         (["--model", "nonesuch"], "nonesuch is not a model"),
         (["--device", "abacus"], "Cannot use the device"),
-        (["--output", "x.csv"], "must end in .jsonl"),
+        (["--output", "x.xls"], "must end in .jsonl or .csv"),
     ],
 )
 def test_a_mistake_gets_one_line(flags, message, caption, photos):
@@ -107,8 +107,8 @@ def test_evaluate_writes_predictions_that_score_the_same_and_a_safe_report(capsy
 
 
 def test_bench_makes_every_decoder_do_the_stated_work(capsys, monkeypatch):
-    monkeypatch.setattr(latency, "_runs", functools.partial(latency._runs, vocab_size=20, **SIZES))
-    runs = latency._runs(2, "cpu")
+    monkeypatch.setattr(latency, "_models", functools.partial(latency._models, vocab_size=20, **SIZES))
+    runs = latency._runs(latency._models("cpu"), 2)
     for name, bounding_steps, passes in (
         ("boficap na", 6, 1),
         ("boficap sa", 6, 5),
@@ -127,4 +127,5 @@ def test_bench_makes_every_decoder_do_the_stated_work(capsys, monkeypatch):
     decoders = json.loads(cli(capsys, "bench", "--repeats", 1, "--json")[1])["decoders"]
     speedup = decoders["transformer greedy"]["ms"] / decoders["boficap na"]["ms"]
     assert decoders["boficap na"]["speedup"]["transformer greedy"] == pytest.approx(speedup)
-    assert "boficap sa" in cli(capsys, "bench", "--repeats", 1)[1]
+    table = cli(capsys, "bench", "--repeats", 1)[1]
+    assert "boficap sa" in table and table.count("viscon-att") == table.count("lstm") == 2

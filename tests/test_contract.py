@@ -11,7 +11,10 @@ WAYS = {
     "boficap": [{"mode": "na"}, {"mode": "sa"}],
     "caption_transformer": [{}, {"num_beams": 3}],
     "caption_naic": [{}],
+    "viscon": [{}, {"num_beams": 3}],
+    "caption_lstm": [{}, {"num_beams": 3}],
 }
+AUTOREGRESSIVE = ("caption_transformer", "viscon", "caption_lstm")
 every_way = pytest.mark.parametrize(("family", "way"), [(f, way) for f in FAMILIES for way in WAYS[f]], ids=str)
 LABELS = torch.tensor(
     [[4, 5, 7, 9, 10, 11, 13, EOS], [4, 8, 9, EOS, PAD, PAD, PAD, PAD], [11, 12, 14, 6, EOS, 0, 0, 0]]
@@ -101,7 +104,7 @@ def test_no_position_sees_what_it_may_not(model):
         after = model(image_features=inputs, **target | {"labels": labels})
         moved = (after.logits != before.logits).any(-1)
         assert not moved[1:].any(), "another row saw it"
-        if model.config.model_type == "caption_transformer":
+        if model.config.model_type in AUTOREGRESSIVE:
             assert moved[0].tolist() == [position > place for position in range(8)]
         else:
             assert not moved.any(), "parallel filling reads no word"
@@ -176,7 +179,7 @@ def test_rollouts_carry_the_probability_with_which_they_were_sampled(model):
         output = model(image_features=inputs, labels=rollout.sequences, **boxes)
         logits = output.sa_logits if name == "sa" else output.logits
         ids = rollout.sequences[:, : logits.shape[1]]
-        may_end = model.config.model_type == "caption_transformer"
+        may_end = model.config.model_type in AUTOREGRESSIVE
         logits[..., [PAD, BOS, UNK]] = logits[:, : 1 if may_end else None, EOS] = -torch.inf  # as in sampling
         chosen = logits.log_softmax(-1).gather(2, ids[..., None])[..., 0]
         expected = chosen.where((ids > UNK) | ((ids == EOS) & may_end), 0).sum(1)

@@ -6,9 +6,9 @@ import pytest
 import torch
 from helpers import make_babbler, make_model
 
+from hf_caption.models.autoregressive import _Stepper
 from hf_caption.models.configuration import EOS, PAD
 from hf_caption.models.decoding import SearchOptions, beam_search, draw
-from hf_caption.models.modeling_transformer import _Stepper
 
 
 @pytest.fixture

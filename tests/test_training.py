@@ -77,7 +77,7 @@ def all_stages(recipe, shapes, tmp_path_factory):
     """A recipe with a teacher and every kind of stage, and the folder of its unbroken run."""
     teacher = recipe("caption_transformer", {"teach": {}}, generation={"num_beams": 2})
     stages = {"human": {"epochs": 1}, "distill": {"teacher_captions": 2, "epochs": 1, "accumulation": 2}, "scst": SCST}
-    path = recipe("boficap", stages, teacher=str(teacher), start_from_teacher=True, checkpoint_minutes=0)
+    path = recipe("boficap", stages, teacher=str(teacher), start_from="teacher", checkpoint_minutes=0)
     return path, train(path, shapes, tmp_path_factory.mktemp("unbroken") / "run")
 
 

@@ -11,11 +11,12 @@ import threading
 import pytest
 import torch
 import transformers
-from helpers import VISION, make_model, make_processor, needs_hub, noise
+from helpers import VISION, VOCABULARY, make_model, make_processor, needs_hub, noise
 from safetensors.torch import load_file, save_file
 from transformers import AutoModel, AutoProcessor, pipeline
 
 from hf_caption import CaptionProcessor, ImageError
+from hf_caption.data.vocabulary import make_tokenizer
 from hf_caption.hub.backbones import load_backbone
 
 IMAGES = [noise(seed) for seed in range(5)]
@@ -110,6 +111,24 @@ def test_damaged_folders_are_refused(model_folder, tmp_path):
     config.write_text(json.dumps(json.loads(config.read_text()) | {"format_version": 99}))
     with pytest.raises(ValueError, match="format version 99"):
         AutoModel.from_pretrained(folder)
+
+
+def test_a_mismatched_tokenizer_is_refused(model_folder, boficap, tmp_path):
+    folder = shutil.copytree(model_folder, tmp_path / "copy")
+    for words in (VOCABULARY[:-1], [*VOCABULARY[:4], *VOCABULARY[:3:-1]]):
+        other = CaptionProcessor(make_tokenizer(words), image_size=32)
+        other.save_pretrained(folder)
+        for load in (
+            lambda: AutoProcessor.from_pretrained(folder),
+            lambda: pipeline("image-to-text", model=folder),
+            lambda other=other: pipeline("image-to-text", model=boficap, processor=other),
+        ):
+            with pytest.raises(ValueError, match="tokenizer of .* does not match"):
+                load()
+
+
+def test_a_transformer_backbone_reads_other_sizes_than_its_own(boficap):
+    assert boficap.get_image_features(torch.randn(1, 3, 16, 16)).shape == (1, 5, 16)
 
 
 def test_text_becomes_words_and_labels(processor):

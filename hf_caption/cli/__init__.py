@@ -10,7 +10,7 @@ from torch import distributed
 from tqdm import tqdm
 
 from .. import __version__
-from . import bench, caption, data, evaluate, score, train
+from . import bench, caption, data, demo, evaluate, push, score, train
 from .shared import is_main_process
 
 _TRAIN_EXTRA = ("accelerate", "datasets", "pyarrow", "pydantic")
@@ -20,7 +20,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="hf-caption", description="Fast, steerable image captioning.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (caption, data, train, evaluate, score, bench):
+    for module in (caption, data, train, evaluate, score, bench, push, demo):
         name = module.__name__.rpartition(".")[2]
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False)
         module.add_arguments(command)

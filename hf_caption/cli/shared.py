@@ -16,6 +16,7 @@ def is_main_process() -> bool:
 
 def add_model_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--model", help="a bundled name, a folder or a Hub id (default: boficap)")
+    parser.add_argument("--backend", default="torch", help="torch (the default), or onnx for an int8 backbone")
     parser.add_argument("--mode", help="BoFiCap's filling: na, all boxes at once (the default), or sa, a box at a time")
     parser.add_argument("--boxes", help="""BoFiCap's boxes, such as 'NP:3 VP:2 NP:2' or 'NP:"a red bus" VP:2 NP:3'""")
     parser.add_argument("--length", type=int, help="BoFiCap's exact number of words")

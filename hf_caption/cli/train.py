@@ -26,6 +26,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="override the recipe",
     )
     parser.add_argument("--from-model", metavar="MODEL", help="fine-tune this bundled model, folder or Hub id")
+    parser.add_argument("--push-to-hub", metavar="REPO", help="then upload the model, as `push` does")
     add_data_flags(parser)
     add_features_flag(parser)
 

@@ -38,6 +38,11 @@ class FeatureCache:
         name = hashlib.sha256(image["bytes"] or Path(image["path"]).read_bytes()).hexdigest()[:32]
         return self.folder / name[:2] / f"{name}.npy"
 
+    def encode(self, images: list[Any]) -> Tensor:
+        pixels = self.processor(images=images, return_tensors="pt")["pixel_values"]
+        with torch.autocast(self.model.device.type, self.dtype, enabled=self.dtype != torch.float32):
+            return self.model.get_image_features(pixels).float().cpu()
+
     def find(self, split: Dataset) -> list[Path]:
         """Compute what is missing, shared among the processes, and return each image's file."""
         state, images = PartialState(), split.cast_column("image", Image(decode=False))["image"][:]
@@ -45,16 +50,14 @@ class FeatureCache:
         mine = list({path: index for index, path in enumerate(paths)}.items())[
             state.process_index :: state.num_processes
         ]
-        missing = [(path, index) for path, index in mine if not _is_whole(path)]
+        missing = [(path, index) for path, index in mine if not is_whole(path)]
         with tqdm(
             total=len(missing), desc="Features", unit="image", disable=not (missing and state.is_main_process)
         ) as bar:
             for start in range(0, len(missing), _BATCH):
                 batch = missing[start : start + _BATCH]
-                pixels = self.processor(images=[images[index] for _, index in batch], return_tensors="pt")
-                with torch.autocast(self.model.device.type, self.dtype, enabled=self.dtype != torch.float32):
-                    features = self.model.get_image_features(pixels["pixel_values"])
-                for (path, _), one in zip(batch, features.float().cpu().numpy(), strict=True):
+                features = self.encode([images[index] for _, index in batch])
+                for (path, _), one in zip(batch, features.numpy(), strict=True):
                     save_features(path, one)
                 bar.update(len(batch))
         state.wait_for_everyone()
@@ -77,7 +80,7 @@ def read_array(path: Path, header_only: bool = False) -> np.ndarray:
         return arrays[names[0]]
 
 
-def _is_whole(path: Path) -> bool:
+def is_whole(path: Path) -> bool:
     try:
         read_array(path, header_only=True)  # fails on a file that a power cut left short
     except (OSError, ValueError, EOFError):

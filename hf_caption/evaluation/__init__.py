@@ -1,8 +1,8 @@
-"""Scoring captions and models, and timing decoders."""
+"""Scoring captions and models, and timing them."""
 
 from typing import TYPE_CHECKING, Any
 
-from .latency import bench
+from .benchmark import bench
 
 if TYPE_CHECKING:
     from .scoring import evaluate, score

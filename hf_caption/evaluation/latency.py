@@ -3,26 +3,21 @@
 Weights are random, since time does not depend on them. Every decoder is made to write the same number of words.
 """
 
-import platform
 import statistics
 import time
 from collections.abc import Callable
 from functools import partial
 from itertools import cycle
-from pathlib import Path
 from typing import Any
 
 import torch
-import transformers
 from torch import Tensor, nn
 from tqdm import tqdm
+from transformers import AutoModel
 
-from ..devices import choose_device
+from ..models.autoregressive import AutoregressiveModel
 from ..models.boxes import END, TYPES
-from ..models.configuration import BoFiCapConfig, CaptionTransformerConfig
-from ..models.modeling_boficap import BoFiCapModel
-from ..models.modeling_transformer import CaptionTransformerModel
-from ..models.options import check_count
+from ..models.configuration import UNK, BoFiCapConfig, CaptionLSTMConfig, CaptionTransformerConfig, VisconConfig
 
 REGIONS = 36
 BOXES = (("NP", 3), ("VP", 2), ("NP", 2), ("CP", 1), ("NP", 3))
@@ -40,9 +35,19 @@ def _steer(head: nn.Linear, choices: list[int]) -> None:
     head.register_forward_hook(nudge)
 
 
-def _runs(batch_size: int, device: torch.device, **sizes: Any) -> dict[str, Callable[[], Any]]:
-    boficap = BoFiCapModel(BoFiCapConfig(**sizes)).eval().to(device)  # type: ignore[arg-type]
-    teacher = CaptionTransformerModel(CaptionTransformerConfig(**sizes)).eval().to(device)  # type: ignore[arg-type]
+def _models(device: torch.device, **sizes: Any) -> dict[str, Any]:
+    configs = {
+        "boficap": BoFiCapConfig(**sizes),
+        "transformer": CaptionTransformerConfig(**sizes),
+        "viscon-base": VisconConfig(**sizes | {"attention": None, "decoder_layers": 1}),
+        "viscon-att": VisconConfig(**sizes),
+        "lstm": CaptionLSTMConfig(**sizes),
+    }
+    return {name: AutoModel.from_config(config).eval().to(device) for name, config in configs.items()}
+
+
+def _runs(models: dict[str, Any], batch_size: int) -> dict[str, Callable[[], Any]]:
+    boficap, teacher, device = models["boficap"], models["transformer"], models["boficap"].device
     _steer(boficap.bounding.type_head, [*(TYPES.index(kind) for kind, _ in BOXES), END])
     _steer(boficap.bounding.length_head, [TYPES.index(kind) * boficap.config.max_words + n - 1 for kind, n in BOXES])
     features = torch.randn(batch_size, REGIONS, boficap.config.feature_size, device=device)
@@ -57,51 +62,72 @@ def _runs(batch_size: int, device: torch.device, **sizes: Any) -> dict[str, Call
         )
     for mode in ("sa", "na"):
         runs[f"boficap {mode}"] = partial(boficap.decode, memory, boficap.check_arguments(mode=mode))
+    for name in ("viscon-base", "viscon-att", "lstm"):
+        options = models[name].check_arguments(min_new_tokens=WORDS, max_new_tokens=WORDS, num_beams=3)
+        runs[f"{name} beam 3"] = partial(models[name].decode, memory, options)
     return runs
 
 
-def _hardware(device: torch.device) -> str:
-    if device.type == "cuda":
-        return torch.cuda.get_device_name(device)
-    info = Path("/proc/cpuinfo")
-    names = (
-        [line.split(":")[1].strip() for line in info.read_text().splitlines() if line.startswith("model name")]
-        if info.exists()
-        else []
-    )
-    return f"{names[0] if names else platform.machine()} ({device.type}), {torch.get_num_threads()} threads"
+def _median_milliseconds(runs: dict[Any, Callable[[], Any]], repeats: int, device: torch.device) -> dict[Any, float]:
+    """The runs take turns, so that a machine whose speed drifts treats them alike."""
+    times: dict[Any, list[float]] = {name: [] for name in runs}
+    warm_up = min(3, 1 + repeats // 10)
+    for _ in tqdm(range(warm_up + repeats), desc="Timing", unit="round", leave=False, disable=None):
+        for name, run in runs.items():
+            start = time.perf_counter()
+            run()
+            if device.type != "cpu":
+                torch.accelerator.synchronize(device)
+            times[name].append(1000 * (time.perf_counter() - start))
+    return {name: statistics.median(each[warm_up:]) for name, each in times.items()}
 
 
-def bench(*, repeats: int = 50, batch_size: int = 1, device: str | None = None) -> dict[str, Any]:
-    """Each decoder's median milliseconds a batch, and its speed as a multiple of each baseline's.
-
-    The decoders take turns, so that a machine whose speed drifts treats them alike.
-    """
-    check_count("repeats", repeats)
-    check_count("batch_size", batch_size)
-    where = choose_device(device)
-    runs = _runs(batch_size, where)
-    times: dict[str, list[float]] = {name: [] for name in runs}
-    warm_up = 3
+def _steps(model: AutoregressiveModel, repeats: int) -> dict[str, float]:
+    """A training step on 10 images of 5 captions, and a cached decoding step early and late in a caption."""
+    config, device = model.config, model.device
+    features = torch.randn(10, REGIONS, config.feature_size, device=device)
+    labels = torch.randint(UNK + 1, config.vocab_size, (50, config.max_words), device=device)
     with torch.inference_mode():
-        for _ in tqdm(range(warm_up + repeats), desc="Timing", unit="round", leave=False, disable=None):
-            for name, run in runs.items():
-                start = time.perf_counter()
-                output = run()
-                if where.type != "cpu":
-                    torch.accelerator.synchronize(where)
-                times[name].append(1000 * (time.perf_counter() - start))
-                if name != "feature encoder" and output.sequences.count_nonzero() != batch_size * WORDS:
-                    raise RuntimeError(f"{name} did not write {WORDS} words, so its time would not compare.")
-    medians = {name: statistics.median(each[warm_up:]) for name, each in times.items()}
+        memory, caches = model.encode(image_features=features[:1]), []
+
+        def step(position: int) -> None:
+            caches[:] = [model.start(memory)] if position == 0 else caches
+            model.words.logits(model.read(labels[:1, position, None], caches[0], position))
+
+        by_position = _median_milliseconds({at: partial(step, at) for at in range(config.max_words)}, repeats, device)
+    optimizer = torch.optim.AdamW(model.parameters(), fused=True)
+
+    def train() -> None:
+        model.train()(image_features=features, labels=labels[:, : WORDS + 1], output_logits=False).loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+    words = list(by_position.values())
+    return (
+        _median_milliseconds({"training_ms": train}, 1 + repeats // 10, device)
+        | {
+            "first_words_ms": statistics.mean(words[2:6]),  # the very first steps also fetch the weights
+            "last_words_ms": statistics.mean(words[-4:]),
+        }
+    )
+
+
+def time_decoders(repeats: int, batch_size: int, device: torch.device) -> dict[str, Any]:
+    """Each decoder's median milliseconds a batch, and its speed as a multiple of each baseline's."""
+    models = _models(device)
+    runs = _runs(models, batch_size)
+    with torch.inference_mode():
+        for name, run in runs.items():
+            if name != "feature encoder" and run().sequences.count_nonzero() != batch_size * WORDS:
+                raise RuntimeError(f"{name} did not write {WORDS} words, so its time would not compare.")
+        medians = _median_milliseconds(runs, repeats, device)
     encoder = medians.pop("feature encoder")
     return {
-        "hardware": _hardware(where),
-        "versions": {"torch": torch.__version__, "transformers": transformers.__version__},
         "settings": {"batch_size": batch_size, "regions": REGIONS, "words": WORDS, "repeats": repeats},
         "feature_encoder_ms": encoder,
         "decoders": {
             name: {"ms": ms, "speedup": {baseline: medians[baseline] / ms for baseline in BASELINES}}
             for name, ms in medians.items()
         },
+        "steps": {name: _steps(model, repeats) for name, model in models.items() if name != "boficap"},
     }

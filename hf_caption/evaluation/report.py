@@ -11,6 +11,7 @@ from typing import Any
 from datasets import Dataset, Image
 
 from ..files import atomically
+from ..inference.markup import BOX_STYLE, LEGEND, caption_html
 from ..models.images import open_image
 
 _MOST = 1000  # photos on a page
@@ -18,19 +19,8 @@ _HEAD = """<!doctype html><html lang="en"><meta charset="utf-8"><title>hf-captio
 body{font:15px/1.4 system-ui,sans-serif;margin:2em}
 main{display:grid;grid-template-columns:repeat(auto-fill,minmax(280px,1fr));gap:1.5em}
 figure{margin:0}img{height:200px;max-width:100%;object-fit:contain}p{margin:.3em 0}
-ul,small{color:#555;font-size:13px}ul{margin:.3em 0;padding-left:1.2em}span{padding:1px 3px;border-radius:3px}
-.NP{background:#cfe5ff}.VP{background:#ffdfba}.CP{background:#e3e3e3}</style>
+ul,small{color:#555;font-size:13px}ul{margin:.3em 0;padding-left:1.2em}</style>
 """
-
-
-def _caption(row: dict[str, Any]) -> str:
-    if "boxes" not in row:
-        return escape(row["caption"])
-    words, boxes = iter(row["caption"].split()), (box.split(":") for box in row["boxes"].split())
-    return " ".join(
-        f'<span class="{kind}" title="{kind}">{escape(" ".join(islice(words, int(length))))}</span>'
-        for kind, length in boxes
-    )
 
 
 def _thumbnail(source: Any) -> str:
@@ -46,15 +36,16 @@ def write_report(
     summary = ", ".join(f"{name} {value:.1f}" for name, value in scores.items() if isinstance(value, float))
     shown = zip(split.cast_column("image", Image(decode=False)), found, ciders, strict=True)
     with atomically(path) as scratch, scratch.open("w", encoding="utf-8") as page:
-        page.write(f"{_HEAD}<h1>{min(len(found), _MOST):,} of {len(found):,} images</h1><p>{summary}</p>")
+        page.write(f"{_HEAD}<style>{BOX_STYLE}</style>")
+        page.write(f"<h1>{min(len(found), _MOST):,} of {len(found):,} images</h1><p>{summary}</p>")
         if "boxes" in found[0]:
-            page.write('<p>Boxes: <span class="NP">NP</span> <span class="VP">VP</span> <span class="CP">CP</span></p>')
+            page.write(LEGEND)
         page.write("<main>\n")
         for image, row, cider in islice(shown, _MOST):
             references = "".join(f"<li>{escape(text)}</li>" for text in image["captions"])
             page.write(
                 f'<figure><img alt="" src="data:image/jpeg;base64,{_thumbnail(image["image"])}"><figcaption>'
-                f"<p>{_caption(row)}</p><small>{escape(str(image['image_id']))}, CIDEr {cider:.0f}</small>"
+                f"<p>{caption_html(row)}</p><small>{escape(str(image['image_id']))}, CIDEr {cider:.0f}</small>"
                 f"<ul>{references}</ul></figcaption></figure>\n"
             )
         page.write("</main></html>\n")

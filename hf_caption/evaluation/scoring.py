@@ -18,6 +18,7 @@ from ..data.regions import RegionFiles
 from ..data.splits import cache_split, choose_split, feature_source
 from ..files import PathLike, write_text
 from ..hub.bundled import load_model
+from ..inference.runtime import use_backend
 from ..metrics import java
 from ..metrics.scores import Statistics, interval
 from ..models.options import check_count
@@ -133,6 +134,7 @@ def evaluate(
     data: PathLike,
     *,
     model: PathLike | None = None,
+    backend: str = "torch",
     split: str = "test",
     output: PathLike | None = None,
     report: PathLike | None = None,
@@ -151,6 +153,7 @@ def evaluate(
     Args:
         data: Anything that `load_captions` reads; `images`, `image_column` and `caption_column` go with it.
         model: A bundled model's name, a folder or a Hub id. The default model if None.
+        backend: "torch", or "onnx" for an int8 backbone.
         output: Where to write the predictions, in COCO's result format.
         report: Where to write an HTML page of the photos, captions, boxes and references.
         features: Region features, for a model that was trained on them.
@@ -170,6 +173,7 @@ def evaluate(
     )
     rows = choose_split(dataset, split, os.fspath(data))
     captioner, processor = load_model(model, state.device)
+    use_backend(captioner, processor, backend)
     captioner.check_arguments(**generate_kwargs)
     regions = None if features is None else RegionFiles(features)
     cached = cache_split(rows, feature_source(captioner, processor, regions))

@@ -1,1 +1,5 @@
-"""Pretrained backbones, the bundled models and model cards."""
+"""Bundled models, backbones, model cards and publishing."""
+
+from .publishing import push
+
+__all__ = ["push"]

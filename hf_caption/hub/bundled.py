@@ -74,6 +74,20 @@ def write_bundle(model_folder: Path, bundle: Path) -> None:
         shutil.copyfile(model_folder / name, bundle / name)
 
 
+def resolve_model(name: PathLike | None) -> str:
+    """A folder or a Hub id. None is the default model."""
+    name = default_model() if name is None else os.fspath(name)
+    if Path(name, "config.json").is_file():
+        return name
+    if name in bundled_names():
+        return default_model(name)
+    if Path(name).exists() or name.count("/") != 1 or name.startswith((".", "/")):
+        raise ValueError(
+            f"{name} is not a model: give a model's folder, a Hub id, or one of {', '.join(bundled_names())}."
+        )
+    return name
+
+
 def load_model(
     name: PathLike | None = None, device: str | torch.device | None = None
 ) -> tuple[CaptionModel, CaptionProcessor]:
@@ -81,15 +95,7 @@ def load_model(
 
     Without a device, it goes to a GPU if there is one.
     """
-    device = choose_device(device)
-    name = default_model() if name is None else os.fspath(name)
-    if not Path(name, "config.json").is_file():
-        if name in bundled_names():
-            name = default_model(name)
-        elif Path(name).exists() or name.count("/") != 1 or name.startswith((".", "/")):
-            raise ValueError(
-                f"{name} is not a model: give a model's folder, a Hub id, or one of {', '.join(bundled_names())}."
-            )
+    device, name = choose_device(device), resolve_model(name)
     config = AutoConfig.from_pretrained(name, trust_remote_code=False)
     if not issubclass(AutoModel._model_mapping.get(type(config), object), CaptionModel):
         raise ValueError(f"{name} is a {config.model_type} model, not an hf-caption one.")

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from huggingface_hub import EvalResult, ModelCard, ModelCardData
+from huggingface_hub.utils import yaml_dump
 
 from ..models.modeling_base import CaptionModel
 
@@ -39,6 +40,7 @@ def write_card(folder: Path, name: str, model: CaptionModel, record: dict[str, A
         backbone=backbone,
         parameters=sum(weight.numel() for weight in model.trained_state().values()),
         record=record,
+        recipe=yaml_dump(record["recipe"], sort_keys=False),
         metrics=_METRICS,
     )
     card.save(folder / "README.md")

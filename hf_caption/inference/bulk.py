@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -10,114 +11,140 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from ..files import PathLike, walk_files
+from ..devices import choose_device, choose_dtype
+from ..files import PathLike
 from ..hub.bundled import load_model
-from ..models.images import IMAGE_SUFFIXES, ImageError
+from ..models.images import ImageError
 from ..models.modeling_base import CaptionModel
 from ..models.options import check_count
 from ..models.pipeline import describe
 from ..models.processing import CaptionProcessor
-from .journal import finished_rows, row_text
+from .listing import list_images, read_list
+from .outputs import Csv, JsonLines, Output, Row, Sidecars
+from .runtime import use_backend
 
 logger = logging.getLogger(__name__)
 
-Row = dict[str, Any]
-
-
-def list_images(paths: Sequence[PathLike]) -> list[str]:
-    """Each named file, whatever its ending, and the images below each named folder, once."""
-    names: dict[str, None] = {}
-    skipped = 0
-    for path in paths:
-        if not os.path.isdir(path):
-            names[os.fspath(path)] = None
-            continue
-        for file in walk_files(Path(path)):
-            if file.suffix.lower() in IMAGE_SUFFIXES:
-                names[str(file)] = None
-            else:
-                skipped += 1
-    if skipped:
-        logger.info(f"Skipped {skipped:,} files that are not images.")
-    if not names:
-        raise ValueError(f"Found no images in {', '.join(map(os.fspath, paths))}.")
-    return list(names)
-
 
 def caption(
-    paths: PathLike | Sequence[PathLike],
+    paths: PathLike | Sequence[PathLike] = (),
     *,
+    file_list: PathLike | None = None,
     model: PathLike | None = None,
+    backend: str = "torch",
     batch_size: int = 8,
     output: PathLike | None = None,
+    sidecars: bool = False,
     overwrite: bool = False,
     details: bool = False,
     device: str | None = None,
+    dtype: str | None = None,
     **generate_kwargs: Any,
 ) -> Iterator[Row]:
     """Yield `{"image", "caption"}` or `{"image", "error"}` for each image. The work is done as you iterate.
 
+    Under `accelerate launch`, each process does and yields its share of the images.
+
     Args:
-        paths: Files, or folders to search.
+        paths: Files, folders to search, or globs.
+        file_list: A text file of further paths, one a line.
         model: A bundled model's name, a folder or a Hub id. The default model if None.
-        output: A .jsonl file to append the rows to. Images that have a row there are not done again,
+        backend: "torch", or "onnx" for an int8 backbone on the CPU.
+        output: A .jsonl or .csv file to append the rows to. Images that have a row there are not done again,
             though their error rows are yielded again.
-        overwrite: Start `output` afresh.
+        sidecars: Write a .txt beside each image that has none.
+        overwrite: Start `output` afresh, or replace the .txt files.
         details: Add each caption's `confidence` and `boxes`.
         device: Where to run; a GPU if there is one, unless given.
+        dtype: The backbone's precision: "fp32" or "bf16". Unless given, bf16 on a GPU that has it.
         generate_kwargs: For `generate`. With `num_return_sequences`, further captions come as `alternatives`.
     """
     check_count("batch_size", batch_size)
-    if output is not None and Path(output).suffix != ".jsonl":
-        raise ValueError(f"The output is JSON Lines, so its name must end in .jsonl, unlike {os.fspath(output)}.")
-    names = list_images([paths] if isinstance(paths, str | os.PathLike) else paths)
-    captioner, processor = load_model(model, device)
-    captioner.check_arguments(**generate_kwargs)
+    paths = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    if not paths and file_list is None:
+        raise ValueError("Name an image, a folder, a glob or a file list.")
+    names = list_images(paths + ([] if file_list is None else read_list(file_list)))  # type: ignore[operator]
+    rank, processes = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+    if sidecars and output is not None:
+        raise ValueError("Choose an output file or sidecars, not both.")
     if output is None:
-        return _rows(captioner, processor, names, batch_size, details, generate_kwargs)
-
-    done, errors = (set(), []) if overwrite else finished_rows(Path(output))
-    done = set(map(os.path.abspath, done))
-    left = [name for name in names if os.path.abspath(name) not in done]
-    if len(left) < len(names):
-        logger.warning(
-            f"{len(names) - len(left):,} images are already in {os.fspath(output)}: pass --overwrite to redo them."
+        sink = Sidecars(overwrite, names) if sidecars else Output()
+    elif (suffix := Path(output).suffix.lower()) == ".jsonl":
+        sink = JsonLines(Path(output), overwrite, rank, processes)
+    elif suffix == ".csv":
+        several = (generate_kwargs.get("num_return_sequences") or 1) > 1
+        sink = Csv(
+            Path(output), overwrite, rank, processes, ["confidence", "boxes"] * details + ["alternatives"] * several
         )
-    rows = _rows(captioner, processor, left, batch_size, details, generate_kwargs)
-    return _recorded(errors, rows, Path(output), "w" if overwrite else "a")
+    else:
+        raise ValueError(f"The output's name must end in .jsonl or .csv, unlike {os.fspath(output)}.")
+    captioner, processor = prepare(model, backend, device, dtype)
+    captioner.check_arguments(**generate_kwargs)
+    boxes = generate_kwargs.get("boxes")
+    if boxes is not None and not isinstance(boxes, str):
+        raise ValueError("boxes must be one text for all images here. The pipeline takes a list.")
+
+    def rows(mine: list[str]) -> Iterator[Row]:
+        with sink.held():
+            left, errors = sink.take_up(mine)
+            if done := len(mine) - len(left) - len(errors):
+                logger.warning(f"{done:,} images already have a caption: pass --overwrite to redo them.")
+            yield from errors
+            with tqdm(total=len(left), desc="Captioning", unit="image", delay=3, disable=bool(rank) or None) as bar:
+                for batch in caption_batches(captioner, processor, left, batch_size, details, generate_kwargs):
+                    sink.write(batch)
+                    bar.update(len(batch))
+                    yield from batch
+
+    return rows(names[rank::processes])
 
 
-def _recorded(old_errors: list[Row], rows: Iterator[Row], path: Path, mode: str) -> Iterator[Row]:
-    yield from old_errors
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open(mode, encoding="utf-8", buffering=1) as file:
-        for row in rows:
-            file.write(row_text(row) + "\n")
-            yield row
+def prepare(
+    name: PathLike | None, backend: str = "torch", device: str | None = None, dtype: str | None = None
+) -> tuple[CaptionModel, CaptionProcessor]:
+    """A model that is ready for photos."""
+    if backend == "onnx" and (device not in (None, "cpu") or dtype is not None):
+        raise ValueError("The ONNX back end runs on the CPU in int8: leave out --device and --dtype.")
+    where = choose_device("cpu" if backend == "onnx" else device)
+    precision = choose_dtype(dtype, where)
+    model, processor = load_model(name, where)
+    use_backend(model, processor, backend)
+    if model.backbone is not None:
+        model.backbone.to(precision)
+    return model, processor
 
 
-def _rows(
+def caption_batches(
     model: CaptionModel,
     processor: CaptionProcessor,
-    names: list[str],
+    names: Sequence[str],
     batch_size: int,
     details: bool,
     arguments: dict[str, Any],
-) -> Iterator[Row]:
-    with tqdm(total=len(names), desc="Captioning", unit="image", delay=3, disable=None) as bar:
+) -> Iterator[list[Row]]:
+    """The next batch's files are decoded while the model works on this one."""
+
+    def read(name: str) -> np.ndarray | str:
+        try:
+            return processor.pixels(name)
+        except ImageError as error:
+            return str(error)
+
+    on_gpu = model.device.type == "cuda"
+    with ThreadPoolExecutor(min(16, torch.get_num_threads()) if on_gpu else 1 + torch.get_num_threads() // 8) as pool:
+        coming = pool.map(read, names[:batch_size])
         for start in range(0, len(names), batch_size):
             rows: list[Row] = [{"image": name} for name in names[start : start + batch_size]]
-            pixels = []
-            for row in rows:
-                try:
-                    pixels.append(processor.pixels(row["image"]))
-                except ImageError as error:
-                    row["error"] = str(error)
-            if pixels:
-                output = model.generate(torch.from_numpy(np.stack(pixels)), return_dict_in_generate=True, **arguments)
-                groups = describe(output, processor, len(pixels))
+            found, coming = list(coming), pool.map(read, names[start + batch_size : start + 2 * batch_size])
+            for row, each in zip(rows, found, strict=True):
+                row |= {"error": each} if isinstance(each, str) else {}
+            if good := [each for each in found if not isinstance(each, str)]:
+                pixels = torch.from_numpy(np.stack(good))
+                pixels = pixels.pin_memory().to(model.device, non_blocking=True) if on_gpu else pixels
+                with torch.inference_mode():
+                    output = model.generate(pixels, return_dict_in_generate=True, **arguments)
+                groups = describe(output, processor, len(good))
                 for row, group in zip([row for row in rows if "error" not in row], groups, strict=True):
                     first, *others = group if details else [{"caption": each["caption"]} for each in group]
                     row |= first | ({"alternatives": others} if others else {})
-            bar.update(len(rows))
-            yield from rows
+            yield rows

@@ -54,6 +54,8 @@ class Backbone(nn.Module):
     def adopt(self, model: PreTrainedModel) -> None:
         """Use this vision model, and freeze it."""
         self.model: Any = model
+        resizes = "interpolate_pos_encoding" in inspect.signature(model.forward).parameters
+        self.fixed_size = model.config.image_size if resizes else None  # what its position table was learned at
         use_quick_linears(model)
         if model.config.model_type == "siglip_vision_model" and hasattr(model, "head"):
             self.model.head.register_forward_pre_hook(_tokens_first)
@@ -74,7 +76,11 @@ class Backbone(nn.Module):
     def forward(self, pixel_values: Tensor) -> Tensor:
         if self.engine is not None:
             return self.engine(pixel_values)
-        output = self.model(pixel_values=pixel_values.to(self.model.device, self.model.dtype))
+        resized = self.fixed_size not in (None, pixel_values.shape[-1])
+        output = self.model(
+            pixel_values=pixel_values.to(self.model.device, self.model.dtype),
+            **{"interpolate_pos_encoding": True} if resized else {},
+        )
         if self.model.config.model_type in DETECTORS:
             confidence = output.logits.softmax(-1)[..., :-1].amax(-1)  # the last class is "no object"
             surest = confidence.topk(min(self.num_regions, confidence.shape[1])).indices

@@ -51,10 +51,12 @@ class Bounding(nn.Module):
         per_image: int = 1,
         temperature: float | None = None,
         use_cache: bool = True,
+        all_steps: bool = False,
     ) -> Boxes:
         """At least one box a row, and at most `max_words` words, or with `exact` just that many.
 
         Boxes are sampled where a temperature is given, and otherwise the most likely at each step.
+        With `all_steps`, the host never asks the device whether all rows have ended.
         """
 
         def choose(logits: Tensor) -> Tensor:
@@ -78,7 +80,7 @@ class Bounding(nn.Module):
                 logits[..., END] = NEVER
             kind = choose(logits)
             going = going & (kind != END) & (used < max_words)
-            if not going.any():
+            if not all_steps and not going.any():
                 break
             length = choose(self._length_logits(states, kind)) + 1
             room = max_words - used  # a box that overflows is trimmed

@@ -105,9 +105,10 @@ class Layout(NamedTuple):
     after: Tensor  # words after it in its box
 
     @classmethod
-    def of(cls, boxes: Boxes) -> Self:
+    def of(cls, boxes: Boxes, words: int | None = None) -> Self:
+        """As wide as `words`, or else as the longest row."""
         ends = boxes.lengths.cumsum(1)
-        position = torch.arange(int(ends[:, -1].max()), device=ends.device)
+        position = torch.arange(words or int(ends[:, -1].max()), device=ends.device)
         real = position < ends[:, -1:]
         box = (position[:, None] >= ends[:, None]).sum(2).clamp(max=ends.shape[1] - 1)
         after = ends.gather(1, box) - 1 - position

@@ -143,3 +143,41 @@ class CaptionNAICConfig(CaptionConfig):
 
     model_type = "caption_naic"
     model_class = "modeling_naic.CaptionNAICModel"
+
+
+@strict
+class VisconConfig(CaptionConfig):
+    """VISCON: a convolutional decoder. The defaults are VISCON-Att.
+
+    Args:
+        kernel_size: The positions that each layer reads: its own, and those just before it.
+        attention: "dot" or "additive" for VISCON-Att, and None for VISCON-Base.
+    """
+
+    model_type = "viscon"
+    model_class = "modeling_viscon.VisconModel"
+
+    kernel_size: int = 5
+    attention: str | None = "dot"
+    max_words: int = 25
+    encoder_layers: int = 0
+    decoder_layers: int = 2
+    label_smoothing: float | int = 0.1
+
+    def validate_convolution(self) -> None:
+        if self.kernel_size < 1:
+            raise ValueError(f"kernel_size must be 1 or more, not {self.kernel_size}.")
+        if self.attention not in (None, "dot", "additive"):
+            raise ValueError(f"attention must be 'dot', 'additive' or None, not {self.attention!r}.")
+
+
+@strict
+class CaptionLSTMConfig(CaptionConfig):
+    """The CNN+LSTM baseline."""
+
+    model_type = "caption_lstm"
+    model_class = "modeling_lstm.CaptionLSTMModel"
+
+    max_words: int = 25
+    encoder_layers: int = 0
+    decoder_layers: int = 1

@@ -157,7 +157,7 @@ def beam_search(
         ends = (word == EOS) | (length == scorer.steps)
 
         closing = ends[:, :beams] & ~done
-        if closing.any():
+        if not closing.is_cpu or closing.any():  # on a GPU, asking costs more than doing
             closed = (best[:, :beams] / length**options.length_penalty).masked_fill(~closing, NEVER)
             kept_scores, order = torch.cat([kept_scores, closed], dim=1).topk(beams)
             padded = F.pad(candidates[:, :beams, 1:], (0, scorer.steps - length), value=PAD)

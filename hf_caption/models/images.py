@@ -3,8 +3,10 @@
 import io
 import os
 import struct
+import threading
 import urllib.request
 import warnings
+from contextlib import ExitStack
 from typing import IO, Any
 
 import numpy as np
@@ -32,8 +34,36 @@ class ImageError(ValueError):
     """An image cannot be used. The message names it and the cause."""
 
 
-def open_image(source: Any, timeout: float | None = None) -> Image.Image:
+class _QuietPillow:
+    """Hides Pillow's warnings, of broken metadata and large images, while any thread is inside.
+
+    `catch_warnings` alone would restore the wrong filters when threads overlap.
+    """
+
+    def __init__(self) -> None:
+        self.lock, self.inside, self.stack = threading.Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self.lock:
+            if not self.inside:
+                self.stack.enter_context(warnings.catch_warnings())
+                warnings.filterwarnings("ignore", module=r"PIL\b")
+            self.inside += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self.lock:
+            self.inside -= 1
+            if not self.inside:
+                self.stack.close()
+
+
+_QUIET = _QuietPillow()
+
+
+def open_image(source: Any, timeout: float | None = None, for_size: int | None = None) -> Image.Image:
     """Open a path, URL, bytes, PIL image, array or undecoded `datasets` image.
+
+    With `for_size`, a large JPEG file is decoded at a half, quarter or eighth of its size, down to twice `for_size`.
 
     Raises:
         ImageError: It is missing, unreadable, broken or larger than `MAX_PIXELS`.
@@ -42,14 +72,13 @@ def open_image(source: Any, timeout: float | None = None) -> Image.Image:
     if isinstance(source, dict) and {"path", "bytes"} & source.keys():
         name, source = source.get("path"), source.get("bytes") or source.get("path")
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # Pillow warns of broken metadata, which does no harm here
+        with _QUIET:
             if isinstance(source, Image.Image):
                 return _to_rgb(source)
             if hasattr(source, "__array__"):
                 return _to_rgb(Image.fromarray(np.asarray(source)))
             with _stream(source, timeout) as stream:
-                return _to_rgb(_identify(stream))
+                return _to_rgb(_identify(stream), for_size)
     except Exception as error:  # decoders raise many kinds for broken files
         cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
         raise ImageError(f"Cannot read the image {name or f'given as {type(source).__name__}'}: {cause}") from error
@@ -97,9 +126,11 @@ def _identify(stream: IO[bytes]) -> Image.Image:
         raise ValueError("it is not an image in a known format, or its header is broken") from None
 
 
-def _to_rgb(image: Image.Image) -> Image.Image:
+def _to_rgb(image: Image.Image, for_size: int | None = None) -> Image.Image:
     if not 0 < image.width * image.height <= MAX_PIXELS:
         raise ValueError(f"its size is {image.width}x{image.height}, and the limit is 1 to {MAX_PIXELS:,} pixels")
+    if for_size:
+        image.draft(None, (2 * for_size, 2 * for_size))
     image.load()
     try:
         turn = _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))

@@ -21,6 +21,13 @@ class Memory(NamedTuple):
     states: Tensor  # (images, regions, width)
     mask: Tensor | None  # (images, 1, 1, regions), true for a real region
 
+    def mean(self) -> Tensor:
+        """(images, width), over the real regions."""
+        if self.mask is None:
+            return self.states.mean(1)
+        real = self.mask[:, 0].mT  # (images, regions, 1)
+        return (self.states * real).sum(1) / real.sum(1)
+
 
 @dataclass
 class LayerCache:

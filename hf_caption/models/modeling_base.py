@@ -19,6 +19,16 @@ from .layers import FeatureEncoder, Memory, Words
 from .options import Options
 from .pipeline import CaptionPipeline  # noqa: F401  (as remote code, only imported files are there to be saved again)
 
+_PLAIN_CARD = """---
+library_name: transformers
+pipeline_tag: image-to-text
+tags: [image-captioning, hf-caption, {type}]
+---
+
+An image captioner of the type `{type}`, saved with hf-caption. Load it with `trust_remote_code=True`.
+The terms of its training data and of its backbone apply to it.
+"""
+
 
 @dataclass
 class CaptionOutput(ModelOutput):
@@ -37,6 +47,7 @@ class GenerateOutput(ModelOutput):
     sequences: Tensor
     sequences_scores: Tensor | None = None
     boxes: list[str] | None = None
+    attentions: Tensor | None = None
 
 
 class Rollout(NamedTuple):
@@ -60,7 +71,7 @@ class CaptionModel(PreTrainedModel, GenerationMixin):  # type: ignore[misc]
     main_input_name = "pixel_values"
     input_modalities = ("image",)  # type: ignore[assignment]
     _supports_sdpa = True
-    _no_split_modules = ["Backbone", "FeatureEncoder", "Decoder", "Bounding"]  # noqa: RUF012
+    _no_split_modules = ["Backbone", "FeatureEncoder", "Decoder", "Bounding", "ConvolutionLayer"]  # noqa: RUF012
 
     def __init__(self, config: CaptionConfig) -> None:
         super().__init__(config)
@@ -181,9 +192,16 @@ class CaptionModel(PreTrainedModel, GenerationMixin):  # type: ignore[misc]
         return (model, report) if wants_report else model  # type: ignore[has-type]
 
     def save_pretrained(self, save_directory: str | os.PathLike, *args: Any, **kwargs: Any) -> None:
-        """Save the model, with the code that loads it where hf-caption is not installed."""
+        """Save the model, with the code that loads it where hf-caption is not installed, and a card if it has none."""
         if kwargs.get("is_main_process", True):
             Path(save_directory).mkdir(parents=True, exist_ok=True)
             for path in model_code():
                 shutil.copyfile(path, Path(save_directory, path.name))
+            if not (card := Path(save_directory, "README.md")).exists():
+                card.write_text(_PLAIN_CARD.format(type=self.config.model_type), encoding="utf-8")
         super().save_pretrained(save_directory, *args, **kwargs)
+
+    def _get_files_timestamps(self, working_dir: str | os.PathLike) -> dict[str, float]:
+        """`save_pretrained(push_to_hub=True)` uploads what is new since this call, which must include the code."""
+        code = {path.name for path in model_code()}
+        return {name: time for name, time in super()._get_files_timestamps(working_dir).items() if name not in code}

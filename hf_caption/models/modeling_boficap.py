@@ -27,17 +27,22 @@ class BoFiCapOptions(Options):
         length: The exact number of words.
         do_sample: Sample the boxes, at `temperature`. Their words are still the most likely ones.
         num_return_sequences: That many different captions an image, from sampled boxes.
+        fixed_shapes: Run every bounding step and pad to the word limit, so that no shape or branch depends on
+            the images and the host never waits for the device: what `torch.compile` and CUDA graphs need.
     """
 
     mode: str = "na"
     boxes: str | Sequence[str] | None = None
     length: int | None = None
+    fixed_shapes: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_count("length", self.length)
         if self.mode not in ("na", "sa"):
             raise ValueError(f"Unknown mode {self.mode!r}: use 'na' (all boxes at once) or 'sa' (a box at a time).")
+        if self.fixed_shapes and (self.mode != "na" or self.boxes is not None or self.num_return_sequences > 1):
+            raise ValueError("fixed_shapes is for mode 'na', with no boxes and one caption an image.")
         if self.boxes is not None and (self.length or self.do_sample or self.num_return_sequences > 1):
             raise ValueError("boxes fix the caption, so they cannot go with length, do_sample or num_return_sequences.")
 
@@ -208,6 +213,7 @@ class BoFiCapModel(CaptionModel):
                     per_image=per_image,
                     temperature=temperature,
                     use_cache=options.use_cache,
+                    all_steps=options.fixed_shapes,
                 )
             return self._fill(cache, boxes, options)
 
@@ -216,12 +222,13 @@ class BoFiCapModel(CaptionModel):
         return distinct_captions(caption, len(memory.states), options)
 
     def _fill(self, cache: list[LayerCache], boxes: Boxes, options: BoFiCapOptions) -> GenerateOutput:
-        layout = Layout.of(boxes)
+        layout = Layout.of(boxes, options.word_limit(self.config) if options.fixed_shapes else None)
         if options.mode == "na":
             words, scores = choose_words(self.words.logits(self._na_states(cache, layout, boxes.pinned)), boxes.pinned)
         else:
             words, scores = self._fill_sa(cache, boxes, layout, options.use_cache)
-        return GenerateOutput(words * layout.real, mean_scores(scores, layout.real), boxes.to_text())
+        texts = None if options.fixed_shapes and not options.return_dict_in_generate else boxes.to_text()
+        return GenerateOutput(words * layout.real, mean_scores(scores, layout.real), texts)
 
     def _fill_sa(
         self, cache: list[LayerCache], boxes: Boxes, layout: Layout, use_cache: bool, sample: bool = False

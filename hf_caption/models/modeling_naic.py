@@ -35,10 +35,7 @@ class CaptionNAICModel(CaptionModel):
         self.post_init()
 
     def _length_logits(self, memory: Memory) -> Tensor:
-        if memory.mask is None:
-            return self.length_head(memory.states.mean(1)).float()
-        real = memory.mask[:, 0].mT  # (images, regions, 1)
-        return self.length_head((memory.states * real).sum(1) / real.sum(1)).float()
+        return self.length_head(memory.mean()).float()
 
     def _real(self, memory: Memory, max_words: int) -> Tensor:
         """(images, positions): true up to each image's most likely length."""

@@ -1,6 +1,6 @@
 """The arguments of `generate`: gathered from the call and the generation config, then checked."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, Self
 
 from transformers import GenerationConfig
@@ -61,7 +61,7 @@ class Options:
             if "max_length" in source:  # there is no prompt, so the two limits are one
                 source.setdefault("max_new_tokens", source.pop("max_length"))
         values = saved | given
-        known = [field.name for field in fields(cls)]
+        known = list(cls.__dataclass_fields__)  # torch.compile cannot follow `fields`
         refused = [k for k, v in values.items() if k not in known and not (k in _NEUTRAL and v == _NEUTRAL[k])]
         if refused:
             raise ValueError(f"{model_name} cannot honour {', '.join(refused)}. It takes: {', '.join(known)}.")

@@ -18,7 +18,7 @@ def choose_words(logits: Tensor, pinned: Tensor | None = None, sample: bool = Fa
     log_probs = _words_only(logits.float().log_softmax(-1))
     if sample:
         words = draw(log_probs)[..., 0]
-        scores = log_probs.gather(2, words[..., None])[..., 0]
+        scores = log_probs.gather(-1, words[..., None])[..., 0]
     else:
         scores, words = log_probs.max(-1)
     return (words, scores) if pinned is None else (words.where(pinned == PAD, pinned), scores * (pinned == PAD))

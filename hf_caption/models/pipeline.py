@@ -37,6 +37,8 @@ class CaptionPipeline(Pipeline):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.task = "image-to-text"
+        if self.processor is not None:
+            self.processor.check_against(vars(self.model.config), "this pipeline")
 
     def _sanitize_parameters(
         self,
@@ -70,7 +72,8 @@ class CaptionPipeline(Pipeline):
 
     def preprocess(self, input_: Any, timeout: float | None = None) -> dict[str, Any]:  # type: ignore[override]
         row = input_ if isinstance(input_, dict) and "image" in input_ else {"image": input_}
-        inputs = self.processor(images=open_image(row["image"], timeout), return_tensors="pt")
+        image = open_image(row["image"], timeout, self.processor.image_size)
+        inputs = self.processor(images=image, return_tensors="pt")
         # Under the name pixel_values, the base class would batch them only with an image processor at hand.
         return {"pixels": inputs["pixel_values"]} | ({"boxes": row["boxes"]} if "boxes" in row else {})
 

@@ -1,13 +1,18 @@
 """Images to pixel tensors, and captions to and from word ids."""
 
+import json
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
 from transformers import BatchFeature, PreTrainedTokenizerBase, ProcessorMixin
+from transformers.utils import cached_file
 
 from .images import open_image
+
+_FETCHING = ("cache_dir", "local_files_only", "revision", "subfolder", "token")
 
 
 class CaptionProcessor(ProcessorMixin):
@@ -61,7 +66,8 @@ class CaptionProcessor(ProcessorMixin):
 
     def pixels(self, image: Any) -> np.ndarray:
         """One image as normalised values of shape (3, size, size)."""
-        square = open_image(image).resize((self.image_size, self.image_size), Image.Resampling.BICUBIC)
+        size = self.image_size
+        square = open_image(image, for_size=size).resize((size, size), Image.Resampling.BICUBIC)
         values = np.asarray(square, dtype=np.float32) / 255
         mean, std = np.array([self.image_mean, self.image_std], dtype=np.float32)
         return np.ascontiguousarray(((values - mean) / std).transpose(2, 0, 1))
@@ -69,6 +75,20 @@ class CaptionProcessor(ProcessorMixin):
     @property
     def model_input_names(self) -> list[str]:
         return ["pixel_values"]
+
+    def check_against(self, settings: dict[str, Any], name: object) -> None:
+        """Refuse a tokenizer that would turn the ids of a model with this config into the wrong words."""
+        tokens = self.tokenizer.convert_ids_to_tokens(list(range(len(self.tokenizer))))
+        if settings.get("vocab_size", len(tokens)) != len(tokens) or (settings.get("vocabulary") or tokens) != tokens:
+            raise ValueError(f"The tokenizer of {name} does not match the model's vocabulary: restore tokenizer.json.")
+
+    @classmethod
+    def from_pretrained(cls, pretrained_model_name_or_path: Any, *args: Any, **kwargs: Any) -> Any:
+        name, fetching = pretrained_model_name_or_path, {key: kwargs[key] for key in _FETCHING if key in kwargs}
+        processor = super().from_pretrained(name, *args, **kwargs)
+        if config := cached_file(name, "config.json", _raise_exceptions_for_missing_entries=False, **fetching):
+            processor.check_against(json.loads(Path(config).read_text(encoding="utf-8")), name)
+        return processor
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {"auto_map": {"AutoProcessor": "processing.CaptionProcessor"}}

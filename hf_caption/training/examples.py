@@ -14,6 +14,7 @@ from ..data.trees import Caption, parse_captions
 from ..models.configuration import EOS, PAD, UNK, CaptionConfig
 from ..syntax.parsers import Parser
 from ..syntax.trees import boxes_text, cut_boxes
+from .transforms import Transform
 
 logger = logging.getLogger(__name__)
 
@@ -60,7 +61,9 @@ class Targets:
         ids = [self.ids.get(word, UNK) for word in caption[: self.max_words]]
         return ids if len(caption) > self.max_words else [*ids, EOS]
 
-    def batch(self, examples: Sequence[Example], per_image: int, chance: random.Random) -> dict[str, Any]:
+    def batch(
+        self, examples: Sequence[Example], per_image: int, chance: random.Random, transform: Transform | None = None
+    ) -> dict[str, Any]:
         """`per_image` captions for each image, drawn at random, with repeats only where it has fewer."""
         captions = [
             caption
@@ -69,7 +72,11 @@ class Targets:
         ]
         rows = [self.labels(caption) for caption in captions]
         width = max(map(len, rows))
-        batch: dict[str, Any] = batch_features([example.view.load() for example in examples])
+        views = [example.view for example in examples]
+        features = (
+            transform([view.features for view in views], chance) if transform else [view.load() for view in views]
+        )
+        batch: dict[str, Any] = batch_features(features)
         batch["labels"] = torch.tensor([row + [PAD] * (width - len(row)) for row in rows])
         if self.boxes:
             batch["boxes"] = [self.boxes[caption] for caption in captions]

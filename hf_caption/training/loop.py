@@ -68,7 +68,7 @@ class Trainer:
                 for group in optimizer.param_groups:
                     group["lr"] = learning_rate(stage, progress.step, steps)
                 batch = order[place * stage.batch_size : (place + 1) * stage.batch_size]
-                figures = self._step(name, objective, optimizer, batch)
+                figures = self._step(name, objective, optimizer, batch, epoch / max(1, (steps - 1) // per_epoch))
                 progress.step += 1
                 self.accelerator.log({f"{name}/{key}": value for key, value in figures.items()}, step=progress.step)
                 means = {key: 0.95 * means.get(key, value) + 0.05 * value for key, value in figures.items()}
@@ -99,7 +99,7 @@ class Trainer:
         return self.accelerator.prepare(objective, optimizer)
 
     def _step(
-        self, name: str, objective: nn.Module, optimizer: torch.optim.Optimizer, batch: list[Example]
+        self, name: str, objective: nn.Module, optimizer: torch.optim.Optimizer, batch: list[Example], elapsed: float
     ) -> dict[str, float]:
         """One update. The batch is divided among the processes, and on each into `accumulation` parts."""
         accelerator, parts = self.accelerator, self.recipe.stages[name].accumulation
@@ -110,7 +110,7 @@ class Trainer:
                 accelerator.process_index + part * accelerator.num_processes :: parts * accelerator.num_processes
             ]
             with accelerator.no_sync(objective) if part < parts - 1 else nullcontext():
-                loss, figures = objective(mine or batch[:1], chance)  # an idle process still joins in, with weight 0
+                loss, figures = objective(mine or batch[:1], chance, elapsed)  # an idle process joins in, at weight 0
                 accelerator.backward(loss * len(mine) * accelerator.num_processes / len(batch))
         norm = accelerator.clip_grad_norm_(self.model.parameters(), 1.0)
         if accelerator.scaler is not None or norm.isfinite():

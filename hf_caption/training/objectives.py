@@ -16,6 +16,7 @@ from ..models.configuration import EOS, PAD, SPECIAL_TOKENS
 from ..models.modeling_base import CaptionModel
 from .examples import Example, Targets
 from .recipe import Stage
+from .transforms import Transform
 
 Figures = dict[str, Tensor]
 _END = SPECIAL_TOKENS[EOS]
@@ -24,12 +25,15 @@ _END = SPECIAL_TOKENS[EOS]
 class CrossEntropy(nn.Module):
     """The model's own loss on the examples' captions."""
 
-    def __init__(self, model: CaptionModel, stage: Stage, targets: Targets) -> None:
+    def __init__(self, model: CaptionModel, stage: Stage, targets: Targets, transform: Transform | None = None) -> None:
         super().__init__()
-        self.model, self.stage, self.targets = model, stage, targets
+        self.model, self.stage, self.targets, self.transform = model, stage, targets, transform
 
-    def forward(self, examples: Sequence[Example], chance: random.Random) -> tuple[Tensor, Figures]:
-        batch = self.targets.batch(examples, self.stage.captions_per_image, chance)
+    def forward(self, examples: Sequence[Example], chance: random.Random, elapsed: float = 0) -> tuple[Tensor, Figures]:
+        """`elapsed` rises by epoch, from 0 in the stage's first to 1 in its last."""
+        batch = self.targets.batch(examples, self.stage.captions_per_image, chance, self.transform)
+        if self.stage.scheduled_sampling:
+            batch["scheduled_sampling"] = self.stage.scheduled_sampling * elapsed
         output = self.model.train()(**send_to_device(batch, self.model.device), output_logits=False)
         return output.loss, output.losses
 
@@ -63,7 +67,7 @@ class SelfCritical(nn.Module):
             rewards[ids] = score - self.stage.fault_penalty * faults - self.stage.novelty_penalty * novel
         return [rewards[tuple(ids)] for ids in samples]
 
-    def forward(self, examples: Sequence[Example], chance: random.Random) -> tuple[Tensor, Figures]:
+    def forward(self, examples: Sequence[Example], chance: random.Random, elapsed: float = 0) -> tuple[Tensor, Figures]:
         samples = self.stage.captions_per_image
         model = self.model.eval()  # with dropout, the samples would come from another model than the one scored
         memory = model.encode(**batch_features([example.view.load() for example in examples]))

@@ -33,6 +33,8 @@ class Stage(_Settings):
     teacher_captions: int = Field(0, ge=0)
     blend: bool = True
     human_passes: int = Field(1, ge=0)
+    scheduled_sampling: float = Field(0.0, ge=0, le=1)
+    transform: Literal["horizontal", "vertical", "flip", "rotate", "perspective"] | None = None
     fault_penalty: float = Field(0.0, ge=0)
     novelty_penalty: float = Field(0.0, ge=0)
 
@@ -44,7 +46,7 @@ class Recipe(_Settings):
     image_size: int | None = Field(None, ge=1)
     backend: Literal["torch", "onnx"] = "torch"
     teacher: str | None = None
-    start_from_teacher: bool = False
+    start_from: str | None = None
     finetune_with: str | None = None
     parser: str = "auto"
     parser_model: str | None = None
@@ -123,10 +125,16 @@ def load_recipe(name: str | Path, overrides: Mapping[str, Any] | None = None, fi
 def _check_stages(recipe: Recipe) -> None:
     if not any(stage.epochs for stage in recipe.stages.values()):
         raise ValueError("The recipe trains nothing: give a stage one epoch or more.")
+    if recipe.start_from == "teacher" and recipe.teacher is None:
+        raise ValueError("The recipe starts from its teacher, and so needs one.")
     for name, stage in recipe.stages.items():
         if stage.epochs and stage.teacher_captions and recipe.teacher is None:
             raise ValueError(f"The stage {name} has teacher_captions, so the recipe needs a teacher.")
         if stage.objective == "scst" and (stage.captions_per_image < 2 or stage.teacher_captions):
             raise ValueError(f"The SCST stage {name} needs captions_per_image of 2 or more, and no teacher_captions.")
+        if stage.transform and (stage.teacher_captions or stage.objective == "scst"):
+            raise ValueError(f"The stage {name} has a transform, which is for cross-entropy on human captions alone.")
+        if stage.scheduled_sampling and stage.objective == "scst":
+            raise ValueError(f"The SCST stage {name} cannot have scheduled_sampling.")
         if not stage.teacher_captions and not stage.human_passes:
             raise ValueError(f"The stage {name} has no captions: raise human_passes or teacher_captions.")

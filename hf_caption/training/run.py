@@ -1,6 +1,7 @@
 """A whole run: from a recipe and data sets to a model folder."""
 
 import hashlib
+import inspect
 import json
 import logging
 import os
@@ -13,7 +14,7 @@ from typing import Any
 
 import torch
 from accelerate import Accelerator
-from datasets import DatasetDict
+from datasets import DatasetDict, Image
 from torch import nn
 
 from ..data.features import FeatureCache, load_features
@@ -25,6 +26,7 @@ from ..data.vocabulary import make_tokenizer, split_words
 from ..evaluation.captioning import caption_features
 from ..files import PathLike
 from ..hub.bundled import load_model
+from ..hub.publishing import check_destination, push
 from ..inference.runtime import use_backend
 from ..metrics.scores import Statistics
 from ..models.configuration import CaptionConfig
@@ -38,6 +40,7 @@ from .machine import claimed, compute_dtype, make_accelerator
 from .objectives import CrossEntropy, SelfCritical
 from .output import write_model
 from .recipe import Recipe, Stage, load_recipe, recipe_names
+from .transforms import Transform
 
 logger = logging.getLogger(__name__)
 
@@ -61,6 +64,7 @@ def train(
     *,
     overrides: Mapping[str, Any] | None = None,
     from_model: PathLike | None = None,
+    push_to_hub: str | None = None,
     features: PathLike | None = None,
     images: PathLike | None = None,
     image_column: str | None = None,
@@ -73,9 +77,12 @@ def train(
         data: One data set or several, each as `load_captions` takes it, with `images` and the columns.
         overrides: Settings that replace the recipe's, by dotted name: `{"stages.scst.epochs": 1}`.
         from_model: A model to fine-tune. Its architecture and backbone stand in for the recipe's.
+        push_to_hub: A repository's id, to upload the finished model to.
         features: Region features, for a recipe with no backbone: a TSV file, or a folder of TSV, .npy or .npz files.
     """
     overrides = dict(overrides or {})
+    if push_to_hub is not None:
+        check_destination(push_to_hub)
     settings = load_recipe(os.fspath(recipe), overrides, finetuning=from_model is not None)
     if from_model is None:
         if not settings.model:
@@ -100,6 +107,9 @@ def train(
     regions = None if features is None else RegionFiles(features)
     with make_accelerator(settings, Path(output)) as accelerator, claimed(Path(output), accelerator):
         _Run(settings, datasets, regions, Path(output), accelerator, from_model, for_teacher).finish()
+    if push_to_hub is not None and accelerator.is_main_process:
+        logger.info(f"The model is in {os.fspath(output)}, and goes to {push_to_hub} now.")
+        logger.info(push(output, push_to_hub))
     return Path(output)
 
 
@@ -143,7 +153,15 @@ class _Run:
         )
 
         cache = feature_source(self.model, self.processor, regions, compute_dtype(accelerator))
-        self.features = self._training_features(cache)
+        for name, stage in recipe.stages.items():
+            if (
+                stage.scheduled_sampling
+                and "scheduled_sampling" not in inspect.signature(self.model.forward).parameters
+            ):
+                raise ValueError(f"The stage {name} has scheduled_sampling, which needs an autoregressive model.")
+            if stage.transform and regions is not None:
+                raise ValueError(f"The stage {name} has a transform, which needs photos and not region features.")
+        self.cache, self.features = cache, self._training_features(cache)
         self.validation: dict[str, CachedSplit] = {
             name: cache_split(data["validation"], cache)
             for name, data in datasets.items()
@@ -177,11 +195,13 @@ class _Run:
 
     def _start(self) -> None:
         if self.from_model is None:
+            if self.recipe.start_from == "teacher":
+                inherit(self.model, self.teacher[0])
+            elif self.recipe.start_from is not None:
+                inherit(self.model, load_model(self.recipe.start_from, "cpu")[0])
             if self.model.config.on_grid:
                 sample = random.Random(0).sample(self.features, min(1000, len(self.features)))
                 self.model.encoder.calibrate(torch.stack([load_features(path) for path in sample]))
-            if self.recipe.start_from_teacher and self.recipe.teacher is not None:
-                inherit(self.model, self.teacher[0])
 
     @cached_property
     def teacher(self) -> Captioner:
@@ -213,7 +233,15 @@ class _Run:
             )
             examples += distil(self.teacher, theirs, self.features, stage, self.accelerator)
         with self.accelerator.main_process_first():  # the others then find the trees stored
-            return CrossEntropy(self.model, stage, Targets(examples, self.model.config, self.parser)), examples
+            targets = Targets(examples, self.model.config, self.parser)
+        return CrossEntropy(self.model, stage, targets, self._transform(stage)), examples
+
+    def _transform(self, stage: Stage) -> Transform | None:
+        if stage.transform is None or not isinstance(self.cache, FeatureCache):
+            return None
+        splits = (data["train"].cast_column("image", Image(decode=False)) for data in self.datasets.values())
+        images = (image for split in splits for image in split["image"][:])
+        return Transform(stage.transform, self.cache, dict(zip(self.features, images, strict=True)))
 
     def _validate(self) -> dict[str, Any]:
         """Each data set's scores, and their CIDEr averaged over all images."""

@@ -1,7 +1,7 @@
 # The default model, sized for a CPU. It trains its teacher first, and starts from the teacher's weights.
 backbone: google/siglip-base-patch16-224
 teacher: transformer-small
-start_from_teacher: true
+start_from: teacher
 model:
   type: boficap
   grid_size: 4

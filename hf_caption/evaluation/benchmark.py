@@ -1,0 +1,60 @@
+"""The benchmarks' front door."""
+
+import platform
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+
+from ..devices import choose_device
+from ..files import PathLike
+from ..hub.bundled import bundled_names
+from ..models.options import check_count
+from .latency import time_decoders
+from .throughput import file_to_text
+
+
+def _hardware(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    name = next((line.split(":")[1].strip() for line in lines if line.startswith("model name")), platform.machine())
+    kind = torch.backends.cpu.get_cpu_capability() if device.type == "cpu" else device.type
+    return f"{name} ({kind}), {torch.get_num_threads()} threads"
+
+
+def bench(
+    *,
+    photos: PathLike | None = None,
+    models: Sequence[str] = (),
+    repeats: int | None = None,
+    batch_size: int | None = None,
+    device: str | None = None,
+) -> dict[str, Any]:
+    """Time the decoders at the paper's size, or with `photos`, file to text beside BLIP-base and ViT-GPT2.
+
+    Args:
+        photos: A folder, whose first 16 photos are captioned in batches of 1 and of 16. This starts processes,
+            so a script must call it under `if __name__ == "__main__"`.
+        models: What to time on the photos; the bundled BoFiCap models unless given.
+        repeats: Timed rounds, of which the median is taken: 50 for the decoders, and 3 for photos.
+        batch_size: For the decoders; 1 unless given.
+    """
+    check_count("repeats", repeats)
+    check_count("batch_size", batch_size)
+    where = choose_device(device)
+    about = {
+        "hardware": _hardware(where),
+        "versions": {"torch": torch.__version__, "transformers": transformers.__version__},
+    }
+    if photos is None:
+        if models:
+            raise ValueError("Models are timed on photos: name a folder of them with --photos.")
+        return about | time_decoders(repeats or 50, batch_size or 1, where)
+    if batch_size is not None:
+        raise ValueError("Photos are timed in batches of 1 and of 16: leave out --batch-size.")
+    models = models or [name for name in bundled_names() if name.startswith("boficap")]
+    return about | file_to_text(photos, models, repeats or 3, device)

@@ -1,0 +1,57 @@
+"""The image transforms of the VISCON paper's Table 5, drawn afresh each time that an image is trained on.
+
+Flips and quarter turns have few outcomes, so their features are cached. A perspective warp is encoded each time.
+"""
+
+import random
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+from torch import Tensor
+
+from ..data.features import FeatureCache, is_whole, load_features, save_features
+from ..models.images import open_image
+
+_T = Image.Transpose
+_TURNS: dict[str, tuple[Image.Transpose | None, ...]] = {  # the equally likely outcomes
+    "horizontal": (None, _T.FLIP_LEFT_RIGHT),
+    "vertical": (None, _T.FLIP_TOP_BOTTOM),
+    "flip": (None, _T.FLIP_LEFT_RIGHT, _T.FLIP_TOP_BOTTOM, _T.ROTATE_180),
+    "rotate": (None, _T.ROTATE_90, _T.ROTATE_180, _T.ROTATE_270),
+}
+
+
+def warp(image: Image.Image, chance: random.Random) -> Image.Image:
+    """Move each corner inwards, by up to a quarter of the width and of the height."""
+    equations, corners = [], []
+    for right, low in ((0, 0), (1, 0), (1, 1), (0, 1)):
+        u, v = right * image.width, low * image.height
+        x, y = abs(u - chance.random() * image.width / 4), abs(v - chance.random() * image.height / 4)
+        equations += [[x, y, 1, 0, 0, 0, -u * x, -u * y], [0, 0, 0, x, y, 1, -v * x, -v * y]]
+        corners += [u, v]
+    coefficients = np.linalg.solve(equations, corners).tolist()
+    return image.transform(image.size, Image.Transform.PERSPECTIVE, coefficients, Image.Resampling.BILINEAR)
+
+
+class Transform:
+    def __init__(self, name: str, cache: FeatureCache, images: Mapping[Path, Any]) -> None:
+        """`images` leads from each file of features to its photo."""
+        self.name, self.cache, self.images = name, cache, images
+
+    def __call__(self, files: Sequence[Path], chance: random.Random) -> list[Tensor]:
+        return [self._view(file, chance) for file in files]
+
+    def _view(self, file: Path, chance: random.Random) -> Tensor:
+        if self.name == "perspective":
+            if chance.random() < 0.5:
+                return load_features(file)
+            return self.cache.encode([warp(open_image(self.images[file]), chance)])[0]
+        if (turn := chance.choice(_TURNS[self.name])) is None:
+            return load_features(file)
+        path = file.with_stem(f"{file.stem}-{turn.name.lower()}")
+        if not is_whole(path):
+            save_features(path, self.cache.encode([open_image(self.images[file]).transpose(turn)])[0].numpy())
+        return load_features(path)
