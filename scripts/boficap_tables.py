@@ -9,13 +9,11 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from study import captions_of, load_held_out, milliseconds, pooled, summary, write_results
+from study import cell, load_held_out, milliseconds, scores_of, write_results
 
 from hf_caption import CaptionNAICConfig
 from hf_caption.files import write_text
 from hf_caption.hub.bundled import load_model
-from hf_caption.metrics import java
-from hf_caption.metrics.scores import Statistics
 from hf_caption.training import train
 from hf_caption.training.recipe import load_recipe, read_overrides
 
@@ -61,14 +59,6 @@ WAYS |= {f"beam-{beams}": {"num_beams": beams, "use_cache": False} for beams in 
 
 
 def markdown(results: dict[str, dict[str, Any]]) -> str:
-    def cell(scores: dict[str, Any], name: str) -> str:
-        bounds = scores["intervals"].get(name)
-        return (
-            "-"
-            if scores[name] is None
-            else f"{scores[name]:.1f}" + (" [{:.1f}, {:.1f}]".format(*bounds) if bounds else "")
-        )
-
     lines = []
     for title, rows in TABLES.items():
         lines += [
@@ -124,11 +114,9 @@ def main() -> None:
     times = milliseconds(systems, [file for split in splits for file in split.features[: 100 // len(splits)]])
     results = {}
     for name, (captioner, way) in systems.items():
-        captions = [captions_of(captioner, split, **way | {"use_cache": True}) for split in splits]
-        found = pooled([Statistics.of(own, split.captions) for own, split in zip(captions, splits, strict=True)])
-        references = [group for split in splits for group in split.captions]
-        by_java = java.scores([text for own in captions for text in own], references, arguments.meteor, spice=False)
-        results[name] = summary(found) | by_java | {"ms": times[name]}
+        results[name] = scores_of(captioner, splits, arguments.meteor, **way | {"use_cache": True}) | {
+            "ms": times[name]
+        }
     write_results(
         arguments.output / "tables.json", {"recipe": arguments.recipe, "set": arguments.set, "systems": results}
     )

@@ -1,6 +1,7 @@
-"""Make a trained model folder one of the package's bundled models: `python scripts/bundle.py runs/default boficap`."""
+"""Make a trained model folder one of the package's bundled models: `python scripts/bundle.py runs/boficap boficap`."""
 
 import argparse
+import shutil
 from pathlib import Path
 
 from hf_caption.hub.bundled import BUNDLES, write_bundle
@@ -11,3 +12,6 @@ if __name__ == "__main__":
     parser.add_argument("name")
     arguments = parser.parse_args()
     write_bundle(arguments.folder, BUNDLES / arguments.name)
+    shutil.copyfile(
+        BUNDLES / arguments.name / "README.md", Path(__file__).parent.parent / "model_cards" / f"{arguments.name}.md"
+    )

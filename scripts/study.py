@@ -17,6 +17,9 @@ from hf_caption.data.regions import RegionFiles
 from hf_caption.data.splits import CachedSplit, cache_split, choose_split, feature_source
 from hf_caption.evaluation.captioning import caption_features
 from hf_caption.files import write_text
+from hf_caption.hub.bundled import load_model
+from hf_caption.inference.runtime import use_backend
+from hf_caption.metrics import java
 from hf_caption.metrics.scores import Statistics, interval
 from hf_caption.training.building import Captioner
 
@@ -40,6 +43,30 @@ def pooled(parts: Sequence[Statistics]) -> Statistics:
 
 def summary(found: Statistics) -> dict[str, Any]:
     return found.scores() | {"intervals": {name: interval(samples) for name, samples in found.resampled().items()}}
+
+
+def scores_of(captioner: Captioner, splits: Sequence[CachedSplit], meteor: bool, **arguments: Any) -> dict[str, Any]:
+    """The pooled scores, with intervals."""
+    captions = [captions_of(captioner, split, **arguments) for split in splits]
+    found = pooled([Statistics.of(own, split.captions) for own, split in zip(captions, splits, strict=True)])
+    references = [group for split in splits for group in split.captions]
+    return summary(found) | java.scores([text for own in captions for text in own], references, meteor, spice=False)
+
+
+def measure(
+    model: str | Path, sources: Sequence[str], meteor: bool = False, backend: str = "torch", **arguments: Any
+) -> dict[str, Any]:
+    """A model's pooled scores on the test splits."""
+    captioner = load_model(model)
+    use_backend(*captioner, backend)
+    return scores_of(captioner, list(load_held_out(sources, "test", captioner).values()), meteor, **arguments)
+
+
+def cell(scores: dict[str, Any], name: str) -> str:
+    if scores[name] is None:
+        return "-"
+    bounds = scores["intervals"].get(name)
+    return f"{scores[name]:.1f}" + (" [{:.1f}, {:.1f}]".format(*bounds) if bounds else "")
 
 
 @torch.inference_mode()

@@ -189,12 +189,11 @@ SCHEMAS = {
     "jxie/flickr8k": lambda name, texts: [
         {"image": embedded(name), **{f"caption_{i}": texts[i] if i < len(texts) else None for i in range(5)}}
     ],
-    "nlphuji/flickr30k": lambda name, texts: [
+    "lmms-lab/flickr30k": lambda name, texts: [
         {
             "image": embedded(name),
             "caption": texts,
             "sentids": ["1"],
-            "split": "train",
             "img_id": name,
             "filename": name,
         }

@@ -92,7 +92,7 @@ def load_features(path: Path) -> Tensor:
     return torch.from_numpy(read_array(path)).float()
 
 
-def batch_features(features: Sequence[Tensor]) -> dict[str, Tensor]:
+def batch_features(features: Sequence[Tensor]) -> dict[str, Any]:
     """A model's image inputs. They have a mask only if the images differ in their number of regions."""
     inputs = {"image_features": pad_sequence(list(features), batch_first=True)}
     regions = torch.tensor([len(one) for one in features])

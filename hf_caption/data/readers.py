@@ -105,7 +105,7 @@ def read_split_lists(collection: Collection, folder: Path) -> None:
     unassigned = [entry for entry in collection.entries.values() if entry.split is None]
     if not unassigned:
         return
-    splits = {}
+    splits: dict[str, str] = {}
     for path in sorted(folder.glob("[!.]*.txt")):
         if split := split_in_path(Path(path.name)):
             splits |= dict.fromkeys(map(str.strip, read_text(path).split("\n")), split)

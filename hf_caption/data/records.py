@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 from ..files import atomically, cache_folder
 from .collection import Collection, split_named
 
-_IMAGE = ("image", "file_name", "filename", "image_name", "image_path", "image_file", "image_filename", "file_path")
-_IMAGE += ("file", "path", "photo", "picture", "img", "jpg", "png")
+_IMAGE = "image file_name filename image_name image_path image_file image_filename file_path file path".split()
+_IMAGE += ["photo", "picture", "img", "jpg", "png"]
 _ID = ("image_id", "cocoid", "img_id", "imgid")
 _CAPTION = ("caption", "captions", "sentences", "sentence", "text", "description", "comment", "alt_text", "raw", "txt")
 

@@ -36,10 +36,11 @@ def _steer(head: nn.Linear, choices: list[int]) -> None:
 
 
 def _models(device: torch.device, **sizes: Any) -> dict[str, Any]:
+    base: dict[str, Any] = {"attention": None, "decoder_layers": 1}
     configs = {
         "boficap": BoFiCapConfig(**sizes),
         "transformer": CaptionTransformerConfig(**sizes),
-        "viscon-base": VisconConfig(**sizes | {"attention": None, "decoder_layers": 1}),
+        "viscon-base": VisconConfig(**sizes | base),
         "viscon-att": VisconConfig(**sizes),
         "lstm": CaptionLSTMConfig(**sizes),
     }
@@ -55,7 +56,7 @@ def _runs(models: dict[str, Any], batch_size: int) -> dict[str, Callable[[], Any
     with torch.inference_mode():
         memory = encode()
     runs: dict[str, Callable[[], Any]] = {"feature encoder": encode}
-    searches = ({"num_beams": 3, "use_cache": False}, {"num_beams": 3}, {})
+    searches: tuple[dict[str, Any], ...] = ({"num_beams": 3, "use_cache": False}, {"num_beams": 3}, {})
     for name, search in zip(BASELINES, searches, strict=True):
         runs[name] = partial(
             teacher.decode, memory, teacher.check_arguments(min_new_tokens=WORDS, max_new_tokens=WORDS, **search)
@@ -88,7 +89,8 @@ def _steps(model: AutoregressiveModel, repeats: int) -> dict[str, float]:
     features = torch.randn(10, REGIONS, config.feature_size, device=device)
     labels = torch.randint(UNK + 1, config.vocab_size, (50, config.max_words), device=device)
     with torch.inference_mode():
-        memory, caches = model.encode(image_features=features[:1]), []
+        memory = model.encode(image_features=features[:1])
+        caches: list[Any] = []
 
         def step(position: int) -> None:
             caches[:] = [model.start(memory)] if position == 0 else caches

@@ -69,6 +69,8 @@ def load_backbone(name: str, revision: str | None = None) -> Pretrained:
         raise ValueError(f"{name} is not a complete vision model: choose one like ResNet, SigLIP, DINOv2, ViT or CLIP.")
 
     size = preprocessing.get("crop_size") or preprocessing.get("size") or 224
-    image_settings = {key: preprocessing[key] for key in ("image_mean", "image_std") if key in preprocessing}
+    image_settings: dict[str, Any] = {
+        key: preprocessing[key] for key in ("image_mean", "image_std") if key in preprocessing
+    }
     image_settings["image_size"] = size if isinstance(size, int) else size.get("height") or size["shortest_edge"]
     return Pretrained(model, None if Path(name).is_dir() else Path(str(config_file)).parent.name, image_settings)

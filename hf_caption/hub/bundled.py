@@ -12,6 +12,7 @@ from transformers import AutoConfig, AutoModel, AutoProcessor, GenerationConfig
 
 from ..devices import choose_device
 from ..files import PathLike, atomically, cache_folder
+from ..models.configuration import CaptionConfig
 from ..models.modeling_base import CaptionModel, model_code
 from ..models.processing import CaptionProcessor
 from .backbones import load_backbone, quiet_transformers
@@ -97,7 +98,7 @@ def load_model(
     """
     device, name = choose_device(device), resolve_model(name)
     config = AutoConfig.from_pretrained(name, trust_remote_code=False)
-    if not issubclass(AutoModel._model_mapping.get(type(config), object), CaptionModel):
+    if not isinstance(config, CaptionConfig):
         raise ValueError(f"{name} is a {config.model_type} model, not an hf-caption one.")
     with quiet_transformers():
         return AutoModel.from_pretrained(name, config=config).to(device), CaptionProcessor.from_pretrained(name)

@@ -37,7 +37,7 @@ def list_images(paths: Sequence[PathLike]) -> list[str]:
     """Each named file, whatever its ending, and the images that each folder or glob holds, once."""
     names: dict[str, str] = {}
     skipped = 0
-    for path in map(os.fspath, paths):
+    for path in (os.fspath(each) for each in paths):
         is_glob = not _is_url(path) and glob.escape(path) != path and not os.path.lexists(path)
         matched = False
         if is_glob or os.path.isdir(path):
@@ -52,5 +52,5 @@ def list_images(paths: Sequence[PathLike]) -> list[str]:
     if skipped:
         logger.info(f"Skipped {skipped:,} files that are not images.")
     if not names:
-        raise ValueError(f"Found no images in {', '.join(map(os.fspath, paths[:3])) or 'the list'}.")
+        raise ValueError(f"Found no images in {', '.join(map(str, paths[:3])) or 'the list'}.")
     return list(names.values())

@@ -1,6 +1,6 @@
 """What the families that write a word at a time share: the loss, search and rollouts."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -10,14 +10,13 @@ from .configuration import BOS, PAD
 from .decoding import SearchOptions, search
 from .layers import Memory
 from .modeling_base import CaptionModel, CaptionOutput, GenerateOutput, Rollout
-from .options import Options
 from .parallel import choose_words
 
 
 class AutoregressiveModel(CaptionModel):
     """A family adds `start`, `read` and `reorder`."""
 
-    options_class: type[Options] = SearchOptions  # type: ignore[misc]
+    options_class: ClassVar[type[SearchOptions]] = SearchOptions
 
     def start(self, memory: Memory) -> Any:
         """A cache that holds what is worked out once from the images, and no text yet."""
@@ -78,7 +77,7 @@ class AutoregressiveModel(CaptionModel):
     def rollouts(self, memory: Memory, samples: int) -> dict[str, Rollout]:
         with torch.no_grad():
             options = self.options_class(do_sample=True, num_return_sequences=samples)
-            sequences = self.decode(memory, options).sequences  # type: ignore[arg-type]
+            sequences = self.decode(memory, options).sequences
         sequences[:, self.config.max_words :] = PAD  # an end that the limit forced was no choice, and earns nothing
         states = self.read(shifted(sequences), self.start(memory), real=sequences != PAD)
         return {"words": Rollout(sequences, self.words.log_probs(states, sequences, may_end=True).sum(1))}

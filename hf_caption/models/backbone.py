@@ -9,7 +9,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-from transformers import MODEL_MAPPING, AutoModel, AutoModelForObjectDetection, PreTrainedConfig, PreTrainedModel
+from transformers import MODEL_MAPPING, AutoModel, AutoModelForObjectDetection, PreTrainedConfig
 
 from .configuration import DETECTORS, CaptionConfig
 from .linear import use_quick_linears
@@ -21,7 +21,8 @@ def vision_loader(config: PreTrainedConfig) -> Any:
 
 def vision_model_arguments(config: PreTrainedConfig) -> dict[str, Any]:
     """Leave out an optional pooler: classification checkpoints, such as ViT's, have no weights for it."""
-    accepted = inspect.signature(MODEL_MAPPING[type(config)].__init__).parameters
+    model_class: Any = MODEL_MAPPING[type(config)]
+    accepted = inspect.signature(model_class.__init__).parameters
     return {"add_pooling_layer": False} if "add_pooling_layer" in accepted else {}
 
 
@@ -51,7 +52,7 @@ class Backbone(nn.Module):
         assert isinstance(vision, PreTrainedConfig)
         self.adopt(vision_loader(vision).from_config(vision, **vision_model_arguments(vision)))
 
-    def adopt(self, model: PreTrainedModel) -> None:
+    def adopt(self, model: Any) -> None:
         """Use this vision model, and freeze it."""
         self.model: Any = model
         resizes = "interpolate_pos_encoding" in inspect.signature(model.forward).parameters

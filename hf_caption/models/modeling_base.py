@@ -181,15 +181,17 @@ class CaptionModel(PreTrainedModel, GenerationMixin):  # type: ignore[misc]
         """Load a model. Weights that are damaged or missing are an error: they are never made up."""
         name, wants_report = pretrained_model_name_or_path, kwargs.pop("output_loading_info", False)
         kwargs.setdefault("use_safetensors", True)  # nothing is unpickled
+        model: Any
+        report: Any
         try:
             model, report = super().from_pretrained(name, *args, output_loading_info=True, **kwargs)  # type: ignore[misc]
         except SafetensorError as error:
             raise OSError(f"The weights file of {name} is damaged or cut short ({error}): fetch it again.") from None
-        if missing := sorted(report["missing_keys"]):  # type: ignore[has-type]
+        if missing := sorted(report["missing_keys"]):
             raise OSError(f"The weights file of {name} lacks {len(missing)} tensors, such as {missing[0]}.")
         if model.backbone is not None:
             model.backbone.requires_grad_(False)  # loading thaws every weight
-        return (model, report) if wants_report else model  # type: ignore[has-type]
+        return (model, report) if wants_report else model
 
     def save_pretrained(self, save_directory: str | os.PathLike, *args: Any, **kwargs: Any) -> None:
         """Save the model, with the code that loads it where hf-caption is not installed, and a card if it has none."""

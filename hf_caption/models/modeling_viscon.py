@@ -127,5 +127,7 @@ class VisconModel(AutoregressiveModel):
         output = super().decode(memory, options)
         if options.output_attentions:
             self.read(shifted(output.sequences), cache := self.start(memory))
-            output["attentions"] = cache.layers[-1].weights * (output.sequences != PAD)[..., None]
+            weights = cache.layers[-1].weights
+            assert weights is not None
+            output["attentions"] = weights * (output.sequences != PAD)[..., None]
         return output

@@ -31,8 +31,8 @@ class CaptionPipeline(Pipeline):
     """
 
     processor: CaptionProcessor
-    _load_processor = True
-    _load_image_processor = _load_video_processor = _load_feature_extractor = _load_tokenizer = False
+    _load_processor = True  # type: ignore[assignment]
+    _load_image_processor = _load_video_processor = _load_feature_extractor = _load_tokenizer = False  # type: ignore[assignment]
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)

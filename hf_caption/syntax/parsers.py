@@ -46,7 +46,7 @@ def sentences(nlp: Any, captions: Captions) -> Iterator[Any]:
     from spacy.tokens import Doc
 
     for words in captions:
-        yield Doc(nlp.vocab, words=[*words, "."], sent_starts=[True] + [False] * len(words))
+        yield Doc(nlp.vocab, words=[*words, "."], sent_starts=[True, *[False] * len(words)])
 
 
 class SpacyParser:

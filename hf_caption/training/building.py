@@ -51,7 +51,7 @@ def new_captioner(recipe: Recipe, captions: Sequence[Sequence[str]], regions: Re
         )
     else:
         pretrained = load_backbone(recipe.backbone)
-        sizing = {"image_size": recipe.image_size} if recipe.image_size else {}
+        sizing: dict[str, Any] = {"image_size": recipe.image_size} if recipe.image_size else {}
         processor = CaptionProcessor(make_tokenizer(vocabulary), **pretrained.image_settings | sizing)
         config = configure(
             vision_config=pretrained.model.config, backbone_name=recipe.backbone, backbone_revision=pretrained.revision

@@ -8,6 +8,7 @@ import json
 import random
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 from accelerate import Accelerator
@@ -30,7 +31,7 @@ _POOL = 256  # a partner is the most similar of about this many random images, s
 def _partners(features: Sequence[Path], chance: random.Random) -> list[tuple[int, float]]:
     """For each image, another like it, and that one's share of the blend."""
     order = chance.sample(range(len(features)), len(features))
-    partners = {}
+    partners: dict[int, int] = {}
     for pool in torch.tensor(order).tensor_split(max(1, len(order) // _POOL)):
         means = torch.stack([load_features(features[index]).mean(0) for index in pool.tolist()])
         means = F.normalize(means - means.mean(0), dim=1)
@@ -58,7 +59,7 @@ def distil(
     What the teacher writes is kept in the cache, a round at a time, and never made twice.
     """
     count, examples, folder = stage.teacher_captions, [], _store(teacher[0], teacher_features, accelerator)
-    beam = {} if stage.blend else {"num_beams": count, "num_return_sequences": count}
+    beam: dict[str, Any] = {} if stage.blend else {"num_beams": count, "num_return_sequences": count}
     rounds = range(count if stage.blend else 1)
     for number in tqdm(rounds, desc="Distilling", unit="round", disable=not accelerator.is_main_process):
         path = folder / (f"round-{number}.json" if stage.blend else f"beam-{count}.json")

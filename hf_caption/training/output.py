@@ -13,6 +13,11 @@ from .checkpoint import Progress
 from .recipe import Recipe
 
 
+def _unplaced(setting: object) -> object:
+    """The record gets published, and where a file lay on this machine is nobody's business."""
+    return Path(setting).name if isinstance(setting, str) and os.path.isabs(setting) else setting
+
+
 def write_model(
     model: CaptionModel,
     processor: CaptionProcessor,
@@ -23,7 +28,7 @@ def write_model(
 ) -> None:
     """Each file is written whole before it takes its place, and the config, which makes it a model, comes last."""
     record = {
-        "recipe": recipe.model_dump(mode="json"),
+        "recipe": {key: _unplaced(value) for key, value in recipe.model_dump(mode="json").items()},
         "training_images": images,
         "best": progress.best,
         "history": progress.history,

@@ -20,7 +20,7 @@ stages:
     teacher_captions: 7
     human_passes: 2
     captions_per_image: 1
-    epochs: 3
+    epochs: 2
     min_steps: 200
     batch_size: 96
     learning_rate: 1.0e-3
