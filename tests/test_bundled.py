@@ -1,6 +1,7 @@
 """The bundled models, and the README's examples."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -45,6 +46,19 @@ def test_a_bundle_is_joined_with_its_backbone_and_is_never_stale(recipe, shapes,
     retrained = hf_caption.default_model()
     monkeypatch.setattr(bundled, "model_code", lambda: [Path(__file__)])
     assert len({folder, retrained, hf_caption.default_model()}) == 3
+
+
+def test_two_processes_assemble_the_default_model_at_once(tmp_path):
+    needs_hub()
+    command, environment = [sys.executable, "-m", "hf_caption", "caption", PHOTO], {"HF_CAPTION_CACHE": str(tmp_path)}
+    both = [subprocess.Popen(command, env=os.environ | environment, stdout=subprocess.PIPE) for _ in range(2)]
+    first, second = (each.communicate()[0] for each in both)
+    assert [each.returncode for each in both] == [0, 0] and b'"caption"' in first and first == second
+
+
+def test_the_published_cards_are_those_of_the_bundles():
+    for name in bundled.bundled_names():
+        assert (ROOT / "model_cards" / f"{name}.md").read_text() == (bundled.BUNDLES / name / "README.md").read_text()
 
 
 def test_offline_with_an_empty_cache_it_says_what_it_must_download(tmp_path, monkeypatch):

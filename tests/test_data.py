@@ -73,6 +73,15 @@ def test_every_variant_reads_as_the_clean_file(variant, folder):
     assert read(folder) == read(folder / name) == CAPTIONS
 
 
+def test_accents_match_however_they_are_composed_and_a_split_is_never_a_caption(folder):
+    noise(0).save(folder / "photos" / "cafe\u0301.jpg")
+    (folder / "x.csv").write_text("image,caption,split\ncaf\u00e9.jpg,a cup,Train.\n", encoding="utf-8")
+    assert load_captions(folder)["train"]["captions"][:] == [["a cup"]]
+    (folder / "x.csv").write_text("image,split\na.jpg,train\n")
+    with pytest.raises(ValueError, match="no column of captions"):
+        read(folder)
+
+
 def test_a_stray_quote_swallows_no_rows(folder):
     (folder / "x.csv").write_text('image,caption\na.jpg,"Big dog\nb b.jpg,a cat\nc.jpg,a screen of 27"\n')
     assert read(folder) == {"a.jpg": ['"Big dog'], "b b.jpg": ["a cat"], "c.jpg": ['a screen of 27"']}

@@ -2,6 +2,7 @@
 
 import random
 import re
+import unicodedata
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,7 +14,7 @@ _SPLIT_NAMES |= dict.fromkeys(("validation", "val", "valid", "dev"), "validation
 
 def split_named(name: str) -> str | None:
     """The standard name of a split, or None if this names none."""
-    return _SPLIT_NAMES.get(name.strip().lower())
+    return _SPLIT_NAMES.get(unicodedata.normalize("NFKC", name).strip(" \t.").lower())
 
 
 def split_in_path(path: Path) -> str | None:

@@ -1,6 +1,7 @@
 """Find the file of each image that a caption file names."""
 
 import os
+import unicodedata
 from collections import defaultdict
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +16,11 @@ def is_image_name(text: str) -> bool:
     return os.path.splitext(text.strip().rstrip("0123456789").removesuffix("#"))[1].lower() in IMAGE_SUFFIXES
 
 
+def _folded(name: str) -> str:
+    """macOS stores an accent apart from its letter, and a spreadsheet does not."""
+    return unicodedata.normalize("NFC", name).lower()
+
+
 class _Finder:
     def __init__(self, root: Path, beside_captions: bool) -> None:
         self.root, self.beside_captions = root, beside_captions
@@ -25,8 +31,8 @@ class _Finder:
         index = defaultdict(list)
         for path in walk_files(self.root):
             if path.suffix.lower() in IMAGE_SUFFIXES:
-                index[path.name.lower()].append(path)
-                index[path.stem.lower()].append(path)
+                index[_folded(path.name)].append(path)
+                index[_folded(path.stem)].append(path)
         return index
 
     def places(self, entry: Entry) -> list[Path]:
@@ -38,10 +44,10 @@ class _Finder:
         for path in places:
             if os.path.isfile(path):
                 return path
-        found = self.by_name.get(places[0].name.lower(), [])
+        found = self.by_name.get(_folded(places[0].name), [])
         if len(found) > 1:
-            tail = "/" + str(entry.image).replace("\\", "/").lower()
-            found = [path for path in found if path.as_posix().lower().endswith(tail)] or found
+            tail = "/" + _folded(str(entry.image).replace("\\", "/"))
+            found = [path for path in found if _folded(path.as_posix()).endswith(tail)] or found
             found = [
                 path for path in found if split_in_path(path.parent.relative_to(self.root)) == entry.split
             ] or found

@@ -64,7 +64,7 @@ def find_columns(names: Sequence[str], choices: Choices, source: object, likely:
         captions = matching([choices.caption_column], numbered=True)
     else:
         captions = matching(_CAPTION[:2], numbered=True) or matching(_CAPTION[2:], numbered=True)
-        captions = captions or matching(filter(None, [likely.caption_column]))
+        captions = captions or matching(name for name in [likely.caption_column] if name and _plain(name) != "split")
     if len(captions) != 1:
         problem = "has several columns that could be its captions" if captions else None
         raise refuse(problem or f"has no column {choices.caption_column or 'of captions'}", "--caption-column")

@@ -33,3 +33,11 @@ stages:
     warmup_steps: 30
     fault_penalty: 0.5
     novelty_penalty: 0.02
+  polish:
+    objective: scst
+    epochs: 2
+    batch_size: 32
+    learning_rate: 8.0e-5
+    warmup_steps: 30
+    fault_penalty: 0.5
+    novelty_penalty: 0.02
