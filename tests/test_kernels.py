@@ -10,7 +10,9 @@ from hf_caption.models.layers import _attend, causal_mask, dropout
 
 @pytest.mark.parametrize("shape", [(1, 1), (2, 1), (1, 3), (1, 11), (4, 4), (3, 12), (2,), (0,)], ids=str)
 @pytest.mark.parametrize(("outputs", "biased"), [(256, True), (259, True), (256, False)])
-def test_linear(shape, outputs, biased, monkeypatch):
+@pytest.mark.parametrize("avx512", [False, True])
+def test_linear(shape, outputs, biased, avx512, monkeypatch):
+    monkeypatch.setattr(linear, "_HAS_AVX512", avx512)
     monkeypatch.setattr(linear, "_MKL_IS_SLOW", torch.backends.mkl.is_available())
     inputs, weight = torch.randn(*shape, 2, 256)[..., 1, :], torch.randn(outputs, 256) / 16
     bias = torch.randn(outputs) if biased else None

@@ -10,7 +10,7 @@ from helpers import cli, needs, unavailable
 from hf_caption.data import load_captions
 from hf_caption.evaluation import score
 from hf_caption.metrics import EVALUATE_MODULE
-from hf_caption.metrics.fluency import dangles, repeats
+from hf_caption.metrics.fluency import dangles, repeats, slips
 from hf_caption.metrics.scores import Statistics
 from hf_caption.metrics.tokenizer import tokenize
 
@@ -185,3 +185,11 @@ def test_intervals_and_a_paired_comparison(references):
     same = score(PREDICTIONS, references, compare=PREDICTIONS, intervals=True, meteor=False)
     assert same["comparison"]["bleu_4"] == {"difference": 0, "interval": [0, 0]}
     assert same["intervals"]["cider"][0] < same["cider"] < same["intervals"]["cider"][1]
+
+
+@pytest.mark.parametrize(
+    ("text", "count"),
+    [("a umbrella in a water", 2), ("an dog on a dog", 2), ("a unicycle by a water fountain for an hour", 0)],
+)
+def test_slips(text, count):
+    assert slips(text.split()) == count

@@ -19,7 +19,7 @@ def _vit_gpt2() -> tuple[Any, Any]:
     parts = transformers.ViTConfig(), transformers.GPT2Config()
     config = transformers.VisionEncoderDecoderConfig.from_encoder_decoder_configs(*parts)
     model = transformers.VisionEncoderDecoderModel(config)
-    model.generation_config.decoder_start_token_id = model.generation_config.pad_token_id = parts[1].bos_token_id
+    model.generation_config.decoder_start_token_id, model.generation_config.pad_token_id = parts[1].bos_token_id, 0
     return model, transformers.ViTImageProcessorPil()
 
 

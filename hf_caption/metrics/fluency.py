@@ -8,6 +8,8 @@ _LINKING_WORDS = frozenset(
     beside between beyond by during for from in into near of on onto over through throughout to toward towards under
     underneath upon with within without and as because but if nor or than that though whereas while whilst""".split()
 )
+_MASS_NOUNS = frozenset("water snow grass sand dirt mud ice food".split())
+_A_BEFORE_A_VOWEL = ("one", "uni", "use", "eu", "ute", "uti", "uri", "uk")
 
 
 def repeats(tokens: Tokens) -> bool:
@@ -23,3 +25,16 @@ def repeats(tokens: Tokens) -> bool:
 def dangles(tokens: Tokens) -> bool:
     """Whether the last word is an article, a preposition or a conjunction."""
     return bool(tokens) and tokens[-1] in _LINKING_WORDS
+
+
+def slips(tokens: Tokens) -> int:
+    """In English, the wrong articles ("a umbrella", "in a water") and the echoes ("a cat on a cat")."""
+    content = [token for token in tokens if token not in _LINKING_WORDS]
+    count = len(content) - len(set(content))
+    for article, word, following in zip(tokens, tokens[1:], [*tokens[2:], None], strict=False):
+        vowel = word[0] in "aeiou" and not word.startswith(_A_BEFORE_A_VOWEL)
+        if article == "a":
+            count += vowel or (word in _MASS_NOUNS and (following is None or following in _LINKING_WORDS))
+        elif article == "an":
+            count += not vowel and word[0] not in "h0123456789"
+    return count

@@ -32,6 +32,9 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         return F.linear(inputs, weight, bias)
     outputs, width = weight.shape
     rows, shape = inputs.numel() // width, (*inputs.shape[:-1], outputs)
+    if not _HAS_AVX512 and 3 < rows <= 48 and outputs % 2 == 0 and bias is not None:
+        flat = inputs.reshape(1, rows, width).expand(2, -1, -1)  # as a batch, each core reads half of the weights
+        return torch.bmm(flat, weight.view(2, -1, width).mT).transpose(0, 1).reshape(shape).add_(bias)
     if rows > 16 or bias is None:
         return (_onednn if _HAS_AVX512 else F.linear)(inputs, weight, bias)
     # With few rows, reading the weights is the cost. So they are the left operand, which no kernel copies first.

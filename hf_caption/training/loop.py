@@ -128,6 +128,8 @@ class Trainer:
         self.model.eval()
         row = broadcast_object_list([{"stage": name, "epoch": epoch, **self.validate()}])[0]
         progress.history.append(row)
+        if self.recipe.stages[name].always_kept and epoch == 1:
+            progress.best = None
         if progress.best is None or row["cider"] is None or row["cider"] >= progress.best["cider"]:
             progress.best = row
             self.checkpoint.best = {

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from ..data.features import batch_features
 from ..metrics.cider import Cider
-from ..metrics.fluency import dangles, repeats
+from ..metrics.fluency import dangles, repeats, slips
 from ..metrics.ngrams import Counts, count_ngrams
 from ..metrics.tokenizer import tokenize
 from ..models.configuration import EOS, PAD, SPECIAL_TOKENS
@@ -65,6 +65,7 @@ class SelfCritical(nn.Module):
             novel = sum(len(gram) in (2, 3) and gram not in self.cider.weights for gram in counts)
             faults = repeats(words) + dangles(words)
             rewards[ids] = score - self.stage.fault_penalty * faults - self.stage.novelty_penalty * novel
+            rewards[ids] -= self.stage.slip_penalty * slips(words)
         return [rewards[tuple(ids)] for ids in samples]
 
     def forward(self, examples: Sequence[Example], chance: random.Random, elapsed: float = 0) -> tuple[Tensor, Figures]:

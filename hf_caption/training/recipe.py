@@ -30,12 +30,14 @@ class Stage(_Settings):
     warmup_steps: int = Field(0, ge=0)
     weight_decay: float = Field(0.0, ge=0)
     patience: int | None = Field(None, ge=1)
+    always_kept: bool = False
     teacher_captions: int = Field(0, ge=0)
     blend: bool = True
     human_passes: int = Field(1, ge=0)
     scheduled_sampling: float = Field(0.0, ge=0, le=1)
     transform: Literal["horizontal", "vertical", "flip", "rotate", "perspective"] | None = None
     fault_penalty: float = Field(0.0, ge=0)
+    slip_penalty: float = Field(0.0, ge=0)
     novelty_penalty: float = Field(0.0, ge=0)
 
 

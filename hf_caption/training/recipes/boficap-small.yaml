@@ -34,3 +34,13 @@ stages:
     warmup_steps: 30
     fault_penalty: 0.5
     novelty_penalty: 0.05
+  polish:
+    objective: scst
+    always_kept: true
+    epochs: 1
+    batch_size: 32
+    learning_rate: 4.0e-5
+    warmup_steps: 20
+    fault_penalty: 0.5
+    slip_penalty: 0.8
+    novelty_penalty: 0.05

@@ -3,9 +3,19 @@ min_word_count: 2
 stages:
   human:
     epochs: 4
-    min_steps: 300
+    min_steps: 100
     batch_size: 16
     captions_per_image: 2
     learning_rate: 5.0e-4
     warmup_steps: 20
     weight_decay: 0.01
+  polish: # parallel decoding stutters after human captions alone
+    objective: scst
+    always_kept: true
+    epochs: 1
+    min_steps: 100
+    batch_size: 16
+    learning_rate: 5.0e-5
+    warmup_steps: 10
+    fault_penalty: 1.0
+    slip_penalty: 0.5

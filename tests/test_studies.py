@@ -1,0 +1,37 @@
+"""The study runners, on toy data."""
+
+import json
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+from helpers import SIZES, needs
+
+SCRIPTS = Path(__file__).parent.parent / "scripts"
+
+
+@pytest.fixture
+def study(monkeypatch, shapes, tmp_path):
+    def run(name, *arguments):
+        monkeypatch.syspath_prepend(SCRIPTS)
+        monkeypatch.setattr(sys, "argv", [name, *map(str, ("--data", shapes, "--output", tmp_path, *arguments))])
+        runpy.run_path(str(SCRIPTS / name), run_name="__main__")
+
+    return run
+
+
+def test_boficaps_tables(study, recipe, tmp_path):
+    path = recipe(stages={"distill": {"teacher_captions": 1}}, teacher=str(recipe("caption_transformer")))
+    study("boficap_tables.py", "--recipe", path, "--set", "max_steps=1")
+    assert len(json.loads((tmp_path / "tables.json").read_text())["systems"]) == 13
+    assert (tmp_path / "tables.md").read_text().count("x |") >= 17
+
+
+def test_viscons_studies_share_their_runs(study, backbone, tmp_path):
+    needs("matplotlib")
+    settings = (f"backbone={backbone}", f"model.hidden_size={SIZES['hidden_size']}", "max_steps=1")
+    study("viscon_studies.py", "--sample", "--studies", "beam", "depth", "--set", *settings)
+    assert list(json.loads((tmp_path / "depth.json").read_text())["VISCON-Att"]) == ["1", "2", "4"]
+    assert (tmp_path / "beam.md").read_text().count("CNN+LSTM") == 3 and (tmp_path / "depth.svg").exists()
+    assert len(list(tmp_path.glob("*/config.json"))) == 7
