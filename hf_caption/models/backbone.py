@@ -13,6 +13,7 @@ from transformers import MODEL_MAPPING, AutoModel, AutoModelForObjectDetection, 
 
 from .configuration import DETECTORS, CaptionConfig
 from .linear import use_quick_linears
+from .siglip import run_resized
 
 
 def vision_loader(config: PreTrainedConfig) -> Any:
@@ -78,14 +79,17 @@ class Backbone(nn.Module):
         if self.engine is not None:
             return self.engine(pixel_values)
         resized = self.fixed_size not in (None, pixel_values.shape[-1])
-        output = self.model(
-            pixel_values=pixel_values.to(self.model.device, self.model.dtype),
-            **{"interpolate_pos_encoding": True} if resized else {},
-        )
+        pixel_values = pixel_values.to(self.model.device, self.model.dtype)
+        if resized and self.model.config.model_type == "siglip_vision_model":
+            return self._pooled(run_resized(self.model, pixel_values))
+        output = self.model(pixel_values=pixel_values, **{"interpolate_pos_encoding": True} if resized else {})
         if self.model.config.model_type in DETECTORS:
             confidence = output.logits.softmax(-1)[..., :-1].amax(-1)  # the last class is "no object"
             surest = confidence.topk(min(self.num_regions, confidence.shape[1])).indices
             return output.last_hidden_state.take_along_dim(surest[..., None], dim=1)
+        return self._pooled(output)
+
+    def _pooled(self, output: Any) -> Tensor:
         grid = output.last_hidden_state
         summary = getattr(output, "pooler_output", None)
         if grid.ndim == 3:  # (batch, class and register tokens + patches, width)

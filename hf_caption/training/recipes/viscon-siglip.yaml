@@ -1,0 +1,32 @@
+# The bundled viscon: VISCON-Att over the default model's backbone, with SCST.
+backbone: google/siglip-base-patch16-224
+model:
+  type: viscon
+  attention: dot
+  decoder_layers: 2
+  grid_size: 4
+  max_words: 16
+  hidden_size: 256
+  dropout: 0.1
+  feature_dropout: 0.3
+  label_smoothing: 0.1
+generation:
+  num_beams: 3
+finetune_with: finetune
+stages:
+  human:
+    epochs: 4
+    min_steps: 300
+    batch_size: 32
+    learning_rate: 2.0e-3
+    warmup_steps: 100
+    weight_decay: 0.05
+  scst:
+    objective: scst
+    epochs: 2
+    batch_size: 32
+    learning_rate: 1.5e-4
+    warmup_steps: 30
+    fault_penalty: 0.5
+    slip_penalty: 0.3
+    novelty_penalty: 0.02
