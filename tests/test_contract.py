@@ -136,6 +136,14 @@ def test_the_training_pass_equals_decoding(family, way):
         assert torch.equal((logits[..., UNK + 1 :].argmax(-1) + UNK + 1)[is_word], output.sequences[is_word])
 
 
+def test_leaving_out_the_padding_in_training_changes_no_loss(model):
+    inputs = {"image_features": features(3), **targets(model)}
+    with torch.enable_grad():
+        packed = model(**inputs).loss
+    with torch.no_grad():
+        torch.testing.assert_close(packed, model(**inputs).loss)
+
+
 def test_captions_of_one_image_share_its_features(model):
     inputs = features(1)
     shared, repeated = (model(image_features=each, **targets(model)) for each in (inputs, inputs.repeat(3, 1, 1)))

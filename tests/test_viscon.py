@@ -12,6 +12,7 @@ from hf_caption.data.features import FeatureCache
 from hf_caption.inference import attention_picture
 from hf_caption.models.autoregressive import AutoregressiveModel
 from hf_caption.models.configuration import BOS, PAD
+from hf_caption.models.layers import Packing
 from hf_caption.training import train
 from hf_caption.training.transforms import Transform
 
@@ -36,7 +37,8 @@ def test_a_layer_is_a_causal_convolution_with_a_gate():
     layer, cache = model.layers[0], model.start(model.encode(image_features=torch.randn(2, 5, 16)))
     kernel = layer.convolution.weight.view(64, 3, 32).transpose(1, 2)
     a, b = torch.conv1d(torch.nn.functional.pad(states.mT, (2, 0)), kernel, layer.convolution.bias).mT.chunk(2, dim=2)
-    torch.testing.assert_close(layer(states, cache.grid, cache.layers[0]), (states + a * b.sigmoid()) * 0.5**0.5)
+    found = layer(states, cache.grid, cache.layers[0], Packing())
+    torch.testing.assert_close(found, (states + a * b.sigmoid()) * 0.5**0.5)
 
 
 def test_attention_maps_cover_the_grid_and_are_drawn_word_by_word(processor):

@@ -38,7 +38,7 @@ class LayerCache:
     text: Tensor | None = None
 
 
-class _Packing:
+class Packing:
     """Training on a CPU drops the padding, a third of a batch, for all but attention. With no mask, nothing changes."""
 
     def __init__(self, real: Tensor | None = None) -> None:
@@ -54,8 +54,11 @@ class _Packing:
         padded = states.new_zeros(self.real.numel(), states.shape[1]).index_copy_(0, self.index, states)
         return padded.view(*self.real.shape, -1)
 
+    def apply(self, layer: nn.Module, states: Tensor) -> Tensor:
+        return self.unpack(layer(self.pack(states)))
 
-_PADDED = _Packing()
+
+_PADDED = Packing()
 
 
 def _heads(states: Tensor, parts: int, heads: int) -> Tensor:
@@ -106,7 +109,7 @@ class EncoderLayer(nn.Module):
         return states + dropout(update, self.dropout, self.training)
 
     def self_attention(
-        self, states: Tensor, mask: Tensor | None, cache: LayerCache | None = None, packing: _Packing = _PADDED
+        self, states: Tensor, mask: Tensor | None, cache: LayerCache | None = None, packing: Packing = _PADDED
     ) -> Tensor:
         projected = _heads(packing.unpack(self.self_qkv(self.self_norm(states))), 3, self.heads)
         query, key, value = projected.unbind()
@@ -137,7 +140,7 @@ class DecoderLayer(EncoderLayer):
     def start(self, memory: Memory) -> LayerCache:
         return LayerCache(_heads(self.cross_kv(memory.states), 2, self.heads), memory.mask)
 
-    def forward(self, states: Tensor, mask: Tensor | None, cache: LayerCache, packing: _Packing) -> Tensor:  # type: ignore[override]
+    def forward(self, states: Tensor, mask: Tensor | None, cache: LayerCache, packing: Packing) -> Tensor:  # type: ignore[override]
         states = self.self_attention(states, mask, cache, packing)
         key, value = cache.image.unbind()
         query = packing.unpack(self.cross_query(self.cross_norm(states)))
@@ -162,7 +165,7 @@ class Decoder(nn.Module):
         self, states: Tensor, mask: Tensor | None, cache: list[LayerCache], real: Tensor | None = None
     ) -> Tensor:
         """`real` marks the positions that are not padding. The states of the others then mean nothing."""
-        packing = _PADDED if real is None else _Packing(real)
+        packing = _PADDED if real is None else Packing(real)
         states = packing.pack(states)
         for layer, layer_cache in zip(self.layers, cache, strict=True):
             states = layer(states, mask, layer_cache, packing)

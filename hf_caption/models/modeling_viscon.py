@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from .autoregressive import AutoregressiveModel, shifted
 from .configuration import PAD, VisconConfig
 from .decoding import NEVER, SearchOptions
-from .layers import Memory, dropout
+from .layers import Memory, Packing, dropout
 from .linear import Linear
 from .modeling_base import GenerateOutput
 
@@ -51,16 +51,17 @@ class Attention(nn.Module):
         self.query, self.key, self.merge = Linear(width, width), Linear(width, width), Linear(2 * width, width)
         self.score = nn.Linear(width, 1, bias=False) if config.attention == "additive" else None
 
-    def forward(self, states: Tensor, grid: Memory, cache: _LayerCache) -> Tensor:
+    def forward(self, states: Tensor, grid: Memory, cache: _LayerCache, packing: Packing) -> Tensor:
         assert cache.keys is not None
-        query = self.query(states).reshape(len(cache.keys), -1, states.shape[-1])  # an image's rows, end to end
+        query = packing.apply(self.query, states)
+        query = query.reshape(len(cache.keys), -1, states.shape[-1])  # an image's rows, end to end
         if self.score is None:
             scores = query @ cache.keys.mT * query.shape[-1] ** -0.5
         else:
             scores = self.score((query[:, :, None] + cache.keys[:, None]).tanh())[..., 0]
         weights = (scores if grid.mask is None else scores.masked_fill(~grid.mask[:, 0], NEVER)).softmax(-1)
         cache.weights = weights.view(*states.shape[:2], -1)
-        return self.merge(torch.cat([states, (weights @ grid.states).view(states.shape)], dim=2))
+        return packing.apply(self.merge, torch.cat([states, (weights @ grid.states).view(states.shape)], dim=2))
 
 
 class ConvolutionLayer(nn.Module):
@@ -72,15 +73,15 @@ class ConvolutionLayer(nn.Module):
         self.convolution = Linear(config.kernel_size * config.hidden_size, 2 * config.hidden_size)
         self.attention = None if config.attention is None else Attention(config)
 
-    def forward(self, states: Tensor, grid: Memory, cache: _LayerCache) -> Tensor:
+    def forward(self, states: Tensor, grid: Memory, cache: _LayerCache, packing: Packing) -> Tensor:
         rows, length, width = states.shape
         past = states.new_zeros(rows, self.kernel_size - 1, width) if cache.inputs is None else cache.inputs
         inputs = torch.cat([past, states], dim=1)
         cache.inputs = inputs[:, length:]
         windows = torch.cat([inputs[:, offset : offset + length] for offset in range(self.kernel_size)], dim=2)
-        update = F.glu(self.convolution(windows))
+        update = F.glu(packing.apply(self.convolution, windows))
         if self.attention is not None:
-            update = self.attention(update, grid, cache)
+            update = self.attention(update, grid, cache, packing)
         return (states + dropout(update, self.dropout, self.training)) * 0.5**0.5
 
 
@@ -113,9 +114,10 @@ class VisconModel(AutoregressiveModel):
     def read(self, tokens: Tensor, cache: _Cache, start: int = 0, real: Tensor | None = None) -> Tensor:
         words = self.words(tokens) * self.config.hidden_size**0.5
         image = cache.mean.repeat_interleave(len(tokens) // len(cache.mean), 0)[:, None].expand_as(words)
-        states = self.join(dropout(torch.cat([words, image], dim=2), self.config.dropout, self.training))  # equation 5
+        pairs, packing = dropout(torch.cat([words, image], dim=2), self.config.dropout, self.training), Packing(real)
+        states = packing.apply(self.join, pairs)  # equation 5
         for layer, layer_cache in zip(self.layers, cache.layers, strict=True):
-            states = layer(states, cache.grid, layer_cache)
+            states = layer(states, cache.grid, layer_cache, packing)
         return self.norm(states)
 
     def reorder(self, cache: _Cache, rows: Tensor) -> None:
