@@ -12,6 +12,7 @@ model:
   label_smoothing: 0.1
 generation:
   num_beams: 3
+  length_penalty: 0.5
 finetune_with: finetune
 stages:
   human:
