@@ -12,6 +12,7 @@ model:
   label_smoothing: 0.1
 generation:
   num_beams: 3
+  length_penalty: 1.5
 finetune_with: finetune
 stages:
   human:
@@ -23,10 +24,8 @@ stages:
     weight_decay: 0.05
   scst:
     objective: scst
-    epochs: 2
+    epochs: 1
     batch_size: 32
-    learning_rate: 1.5e-4
+    learning_rate: 5.0e-5
     warmup_steps: 30
     fault_penalty: 0.5
-    slip_penalty: 0.3
-    novelty_penalty: 0.02
