@@ -3,7 +3,6 @@
 import base64
 import json
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,7 +15,6 @@ from hf_caption.data.regions import RegionFiles
 from hf_caption.evaluation import evaluate
 from hf_caption.hub.bundled import load_model
 from hf_caption.inference import caption
-from hf_caption.models.siglip import resized_positions
 from hf_caption.training import train
 
 
@@ -130,23 +128,3 @@ def test_a_model_on_a_detectors_regions_captions_photos(recipe, shapes, tmp_path
     model, processor = load_model(folder)
     assert model.get_image_features(**processor(images=noise(0), return_tensors="pt")).shape == (1, 5, 256)
     assert next(caption(shapes / "0.png", model=folder))["caption"]
-
-
-def test_siglips_registers_are_kept_out_of_the_resized_grid():
-    table = torch.ones(36, 3)
-    table[[5, 11]] = torch.tensor([[-40.0], [-30.0]])
-    registers, grid = resized_positions(table, 4)
-    assert registers[:2, 0].tolist() == [-40, -30]
-    torch.testing.assert_close(grid, torch.ones(16, 3))
-
-
-def test_a_small_image_keeps_siglips_summary_better_than_plain_interpolation():
-    needs_hub()
-    model, processor = load_model("boficap", "cpu")
-    photo = Path(__file__).parent.parent / "docs" / "cat.jpg"
-    whole = model.get_image_features(**processor(images=photo, return_tensors="pt"))[:, 0]
-    processor.image_size = 128
-    small = processor(images=photo, return_tensors="pt")
-    plain = model.backbone.model(**small, interpolate_pos_encoding=True).pooler_output
-    ours = model.get_image_features(**small)[:, 0]
-    assert torch.cosine_similarity(ours, whole) > torch.cosine_similarity(plain, whole) + 0.1

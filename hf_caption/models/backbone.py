@@ -13,7 +13,7 @@ from transformers import MODEL_MAPPING, AutoModel, AutoModelForObjectDetection, 
 
 from .configuration import DETECTORS, CaptionConfig
 from .linear import use_quick_linears
-from .siglip import run_resized
+from .siglip import run_reduced
 
 
 def vision_loader(config: PreTrainedConfig) -> Any:
@@ -48,6 +48,7 @@ class Backbone(nn.Module):
     def __init__(self, config: CaptionConfig) -> None:
         super().__init__()
         self.grid_size, self.num_regions = config.grid_size, config.num_regions
+        self.kept_patches = tuple(config.kept_patches or ())
         self.engine: Any = None  # another runtime that stands in for `forward`: a callable with a `name`
         vision = config.vision_config
         assert isinstance(vision, PreTrainedConfig)
@@ -68,6 +69,7 @@ class Backbone(nn.Module):
         ignored = ("transformers_version", "_name_or_path", "architectures", "dtype", "id2label", "label2id")
         config = {key: value for key, value in self.model.config.to_dict().items() if key not in ignored}
         shape = self.num_regions if self.model.config.model_type in DETECTORS else self.grid_size
+        settings += self.kept_patches
         return fingerprint([config, shape, self.engine and self.engine.name, settings], self.model.state_dict())
 
     def train(self, mode: bool = True) -> Self:
@@ -80,8 +82,8 @@ class Backbone(nn.Module):
             return self.engine(pixel_values)
         resized = self.fixed_size not in (None, pixel_values.shape[-1])
         pixel_values = pixel_values.to(self.model.device, self.model.dtype)
-        if resized and self.model.config.model_type == "siglip_vision_model":
-            return self._pooled(run_resized(self.model, pixel_values))
+        if (resized or self.kept_patches) and self.model.config.model_type == "siglip_vision_model":
+            return self._pooled(run_reduced(self.model, pixel_values, self.kept_patches))
         output = self.model(pixel_values=pixel_values, **{"interpolate_pos_encoding": True} if resized else {})
         if self.model.config.model_type in DETECTORS:
             confidence = output.logits.softmax(-1)[..., :-1].amax(-1)  # the last class is "no object"

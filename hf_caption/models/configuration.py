@@ -24,6 +24,7 @@ class CaptionConfig(PreTrainedConfig):
         backbone_name, backbone_revision: Where the backbone's weights came from. Never loaded from here.
         grid_size: The backbone's grid is pooled to this many cells a side, after one summary token.
         num_regions: The regions that a detector backbone keeps.
+        kept_patches: For each layer of a SigLIP backbone, the most patches that it passes on. It merges the others.
         feature_size: The width of `image_features`.
         vocabulary: Every token, in the order of its id. `generate` needs it for pinned words.
         max_words: The longest caption, in training and in decoding.
@@ -41,6 +42,7 @@ class CaptionConfig(PreTrainedConfig):
     backbone_revision: str | None = None
     grid_size: int = 4
     num_regions: int = 36
+    kept_patches: list[int] | None = None
     feature_size: int = 2048
     vocab_size: int = 9487 + len(SPECIAL_TOKENS)
     vocabulary: list[str] | None = None
@@ -84,6 +86,15 @@ class CaptionConfig(PreTrainedConfig):
             raise ValueError(f"vocab_size must leave room for a word after the {len(SPECIAL_TOKENS)} special tokens.")
         if self.vocabulary is not None and len(self.vocabulary) != self.vocab_size:
             raise ValueError(f"vocabulary has {len(self.vocabulary)} tokens, but vocab_size is {self.vocab_size}.")
+
+    def validate_merging(self) -> None:
+        if self.kept_patches and min(self.kept_patches) < 1:
+            raise ValueError(f"kept_patches must all be 1 or more, not {self.kept_patches}.")
+        if self.kept_patches and isinstance(vision := self.vision_config, PreTrainedConfig):
+            if vision.model_type != "siglip_vision_model":
+                raise ValueError(f"kept_patches needs a SigLIP backbone, not {vision.model_type}.")
+            if len(self.kept_patches) > vision.num_hidden_layers:
+                raise ValueError(f"kept_patches has more entries than the {vision.num_hidden_layers} backbone layers.")
 
     def to_diff_dict(self) -> dict[str, Any]:
         """What is saved: the settings, and where a reader without the package finds the code."""

@@ -1,4 +1,4 @@
-"""SigLIP at a resolution other than its own.
+"""SigLIP with fewer tokens: at a resolution other than its own, or with patches merged on the way through.
 
 SigLIP has turned a few patches into registers, whose position vectors are up to ten times the length of the others.
 Plain interpolation smears those over real patches, and little of the image survives.
@@ -6,6 +6,8 @@ So the table is interpolated without them, and they become blank tokens of their
 """
 
 import math
+from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any
 
 import torch
@@ -26,12 +28,55 @@ def resized_positions(table: Tensor, side: int) -> tuple[Tensor, Tensor]:
     return table[lengths.topk(min(_REGISTERS, len(table))).indices], grid[0].flatten(1).T
 
 
-def run_resized(model: Any, pixel_values: Tensor) -> BaseModelOutputWithPooling:
-    """The model's output for the patches. Its summary reads the registers too."""
+def merging(states: Tensor, attended: Tensor, registers: int, kept: int) -> Tensor:
+    """Which token each joins, as ones in a matrix of (batch, registers + kept, tokens).
+
+    The registers and the `kept` patches that were most `attended` stay. Each other patch joins the one most like it.
+    """
+    patches = states[:, registers:]
+    patches = F.normalize(patches - patches.mean(1, keepdim=True), dim=2)
+    slots = torch.arange(patches.shape[1], device=states.device)
+    stays = (attended[:, registers:].topk(kept).indices[..., None] == slots).to(states.dtype)
+    likeness = stays @ patches @ patches.mT + 3 * stays  # one that stays joins itself, even beside its twin
+    own = torch.arange(registers, device=states.device).expand(len(states), -1)
+    joins = torch.cat([own, registers + likeness.argmax(1)], dim=1)
+    return (joins[:, None] == torch.arange(registers + kept, device=states.device)[:, None]).to(states.dtype)
+
+
+def _attend(attention: Any, states: Tensor, sizes: Tensor) -> tuple[Tensor, Tensor]:
+    """The attention's output and weights. A token draws as much attention as all the patches in it would."""
+    query, key, value = (
+        project(states).unflatten(2, (attention.num_heads, -1)).transpose(1, 2)
+        for project in (attention.q_proj, attention.k_proj, attention.v_proj)
+    )
+    weights = (query @ key.mT * attention.scale + sizes.log().mT[:, None]).softmax(-1)
+    return attention.out_proj((weights @ value).transpose(1, 2).flatten(2)), weights
+
+
+def run_reduced(model: Any, pixel_values: Tensor, kept_patches: Sequence[int] = ()) -> BaseModelOutputWithPooling:
+    """For each patch, the output of the token that it has joined. The summary reads the registers too.
+
+    `kept_patches` holds, for each layer from the first, the most patches that go on from its attention.
+    """
     project = model.embeddings.patch_embedding
     patches = project(pixel_values)
     registers, positions = resized_positions(model.embeddings.position_embedding.weight.float(), patches.shape[-1])
-    tokens = torch.cat([(registers + project.bias).expand(len(patches), -1, -1), patches.flatten(2).mT + positions], 1)
-    states = model.post_layernorm(model.encoder(inputs_embeds=tokens.to(model.dtype)).last_hidden_state)
-    summary = model.head(states) if hasattr(model, "head") else None
+    tokens = [(registers + project.bias).expand(len(patches), -1, -1), patches.flatten(2).mT + positions]
+    states = torch.cat(tokens, dim=1).to(model.dtype)
+    sizes, merges = torch.ones_like(states[..., :1]), []
+    for layer, kept in zip_longest(model.encoder.layers, kept_patches):
+        update, weights = _attend(layer.self_attn, layer.layer_norm1(states), sizes)
+        states = states + update
+        if kept is not None and kept < states.shape[1] - len(registers):
+            merges.append(merge := merging(states, weights.sum((1, 2)), len(registers), kept))
+            states, sizes = merge @ (states * sizes) / (merge @ sizes), merge @ sizes
+        states = states + layer.mlp(layer.layer_norm2(states))
+    states, summary = model.post_layernorm(states), None
+    if (head := getattr(model, "head", None)) is not None:
+        probe = head.probe.expand(len(states), -1, -1)
+        states_by_token = states.transpose(0, 1).contiguous().transpose(0, 1)  # as nn.MultiheadAttention wants them
+        pooled = head.attention(probe, states_by_token, states_by_token, key_padding_mask=sizes[..., 0].log())[0]
+        summary = (pooled + head.mlp(head.layernorm(pooled)))[:, 0]
+    for merge in reversed(merges):
+        states = merge.mT @ states
     return BaseModelOutputWithPooling(states[:, len(registers) :], summary)
