@@ -18,7 +18,8 @@ from hf_caption.hub.bundled import load_model
 from hf_caption.inference import caption
 from hf_caption.models.configuration import EOS, UNK
 from hf_caption.syntax.chunks import Chunker
-from hf_caption.training import checkpoint, train
+from hf_caption.training import checkpoint, run, train
+from hf_caption.training.alignment import align
 from hf_caption.training.building import grown_captioner, make_config
 from hf_caption.training.distillation import distil
 from hf_caption.training.examples import Example, Targets, View
@@ -92,6 +93,36 @@ def test_a_run_resumes_in_any_stage(stage, step, all_stages, shapes, tmp_path, m
     resumed = train(path, shapes, tmp_path / "run")
     assert record(resumed)["history"] == record(unbroken)["history"]
     assert same_weights(resumed, unbroken)
+
+
+def test_an_inherited_encoder_is_fitted_to_other_features(tmp_path):
+    source, model = make_model("boficap").encoder, make_model("boficap").encoder
+    theirs = torch.randn(2000, 5, 16)
+    ours = 3 * theirs.roll(1, dims=2) + 1
+    source.calibrate(theirs)
+    model.calibrate(ours)
+    files = [[tmp_path / f"{side}-{index}.npy" for index in range(2000)] for side in ("ours", "theirs")]
+    for paths, features in zip(files, (ours, theirs), strict=True):
+        for path, one in zip(paths, features.numpy(), strict=True):
+            save_features(path, one)
+
+    def distance():
+        return (model(ours, None).states - source(theirs, None).states).abs().mean()
+
+    before = distance()
+    align(model, source, *files)
+    assert distance() < 0.2 * before
+
+
+@pytest.mark.parametrize(("size", "aligned"), [(32, False), (24, True)])
+def test_a_start_is_aligned_only_if_its_features_differ(
+    size, aligned, all_stages, recipe, shapes, tmp_path, monkeypatch
+):
+    calls = []
+    monkeypatch.setattr(run, "align", lambda *args: calls.append(align(*args)))
+    overrides = {"start_from": str(all_stages[1]), "image_size": size, "epochs": 1}
+    train(recipe(), shapes, tmp_path / "run", overrides=overrides)
+    assert len(calls) == aligned
 
 
 def test_distillation_gives_the_teachers_captions_of_images_and_blends(all_stages, shapes):

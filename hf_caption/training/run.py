@@ -31,6 +31,7 @@ from ..inference.runtime import use_backend
 from ..metrics.scores import Statistics
 from ..models.configuration import CaptionConfig
 from ..syntax.parsers import load_parser
+from .alignment import align
 from .building import Captioner, grown_captioner, inherit, make_config, new_captioner
 from .checkpoint import Checkpoint
 from .distillation import distil
@@ -194,14 +195,28 @@ class _Run:
             write_model(self.model, self.processor, self.output, self.recipe, progress, images)
 
     def _start(self) -> None:
-        if self.from_model is None:
-            if self.recipe.start_from == "teacher":
-                inherit(self.model, self.teacher[0])
-            elif self.recipe.start_from is not None:
-                inherit(self.model, load_model(self.recipe.start_from, "cpu")[0])
-            if self.model.config.on_grid:
-                sample = random.Random(0).sample(self.features, min(1000, len(self.features)))
-                self.model.encoder.calibrate(torch.stack([load_features(path) for path in sample]))
+        if self.from_model is not None:
+            return
+        name, source = self.recipe.start_from, None
+        if name is not None:
+            source = self.teacher if name == "teacher" else self._load(name)
+            inherit(self.model, source[0])
+        if not self.model.config.on_grid:
+            return
+        sample = random.Random(0).sample(self.features, min(1000, len(self.features)))
+        self.model.encoder.calibrate(torch.stack([load_features(path) for path in sample]))
+        if source is not None and source[0].config.on_grid:
+            encoder, same_shape = source[0].encoder, self.model.encoder.positions.weight.is_same_size
+            if same_shape(encoder.positions.weight) and (theirs := self._features_of(source)) != self.features:
+                align(self.model.encoder, encoder, self.features, theirs)
+
+    def _load(self, name: str) -> Captioner:
+        captioner = load_model(name, self.accelerator.device)
+        use_backend(*captioner, self.recipe.backend)
+        return captioner
+
+    def _features_of(self, captioner: Captioner) -> list[Path]:
+        return self._training_features(feature_source(*captioner, self.regions, compute_dtype(self.accelerator)))
 
     @cached_property
     def teacher(self) -> Captioner:
@@ -218,9 +233,7 @@ class _Run:
                     load_recipe(name, overrides), self.datasets, self.regions, folder, self.accelerator, None, {}
                 ).finish()
             name = str(folder)
-        teacher = load_model(name, self.accelerator.device)
-        use_backend(*teacher, self.recipe.backend)
-        return teacher
+        return self._load(name)
 
     def _objective(self, stage: Stage) -> tuple[nn.Module, list[Example]]:
         human = [Example(View(path), words) for path, words in zip(self.features, self.words, strict=True) if words]
@@ -228,10 +241,7 @@ class _Run:
         if stage.objective == "scst":
             return SelfCritical(self.model, stage, human), examples
         if stage.teacher_captions:
-            theirs = self._training_features(
-                feature_source(*self.teacher, self.regions, compute_dtype(self.accelerator))
-            )
-            examples += distil(self.teacher, theirs, self.features, stage, self.accelerator)
+            examples += distil(self.teacher, self._features_of(self.teacher), self.features, stage, self.accelerator)
         with self.accelerator.main_process_first():  # the others then find the trees stored
             targets = Targets(examples, self.model.config, self.parser)
         return CrossEntropy(self.model, stage, targets, self._transform(stage)), examples

@@ -1,11 +1,12 @@
-# The bundled boficap-fast: the default model, taught again on small images and on the int8 features that it will get.
+# The bundled boficap-fast: the default model, taught again on fewer patches and on the int8 features that it will get.
 backbone: google/siglip-base-patch16-224
-image_size: 144
+image_size: 176
 backend: onnx
 teacher: transformer
 start_from: boficap
 model:
   type: boficap
+  kept_patches: [121, 121, 121, 121, 68, 68, 68, 68, 36]
   grid_size: 4
   max_words: 16
   hidden_size: 256
@@ -25,7 +26,7 @@ stages:
     epochs: 1
     min_steps: 200
     batch_size: 96
-    learning_rate: 3.0e-4
+    learning_rate: 2.0e-4
     warmup_steps: 20
     weight_decay: 0.05
   scst:
