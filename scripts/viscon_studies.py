@@ -81,6 +81,7 @@ def main() -> None:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("hf_caption").setLevel(logging.INFO)
 
+    backend = read_overrides(arguments.set).get("backend", "torch")
     for name in arguments.studies:
         study = STUDIES[name]
         results: dict[str, dict[str, Any]] = {MODELS[model]: {} for model in study.models}
@@ -88,7 +89,8 @@ def main() -> None:
             for value in study.sample if arguments.sample else study.values:
                 changes = {study.setting: value}
                 beams = changes.pop("num_beams", 3)
-                scores = measure(trained(model, changes, arguments), arguments.data, arguments.meteor, num_beams=beams)
+                folder = trained(model, changes, arguments)
+                scores = measure(folder, arguments.data, arguments.meteor, backend, num_beams=beams)
                 results[MODELS[model]][str(value or "none")] = scores
         write_results(arguments.output / f"{name}.json", {"size": arguments.size, "set": arguments.set} | results)
         write_text(arguments.output / f"{name}.md", table(name, results))
