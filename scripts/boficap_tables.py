@@ -14,6 +14,7 @@ from study import cell, load_held_out, milliseconds, scores_of, write_results
 from hf_caption import CaptionNAICConfig
 from hf_caption.files import write_text
 from hf_caption.hub.bundled import load_model
+from hf_caption.inference.runtime import use_backend
 from hf_caption.training import train
 from hf_caption.training.recipe import load_recipe, read_overrides
 
@@ -108,6 +109,7 @@ def main() -> None:
             overrides["teacher"] = str(own) if own.exists() else recipe.teacher
             models["teacher"] = load_model(overrides["teacher"])
 
+    use_backend(*models["teacher"], recipe.backend)  # the test features are of the kind that was trained on
     splits = list(load_held_out(arguments.data, "test", models["teacher"], arguments.features).values())
     names = dict.fromkeys(system for rows in TABLES.values() for _, system, *_ in rows)
     systems = {name: (models[name.split()[0]], WAYS[name.split()[1]]) for name in names}
