@@ -14,11 +14,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--bench", type=Path, required=True)
     parser.add_argument("--data", nargs="+", required=True)
+    parser.add_argument("--quality", type=Path, help="what quality.py wrote, to save scoring boficap in PyTorch again")
     parser.add_argument("--output", type=Path, required=True, help="a .json; the plot goes beside it")
     arguments = parser.parse_args()
     batches = json.loads(arguments.bench.read_text())["file_to_text"]
     scores = {}
-    for label in (label for label in batches["batch 1"] if label not in PEERS):
+    if arguments.quality:
+        scores["boficap, torch"] = json.loads(arguments.quality.read_text())["systems"]["na"]["pooled"]
+    for label in [label for label in batches["batch 1"] if label not in (*PEERS, *scores)]:
         model, backend = label.rsplit(", ", 1)
         scores[label] = measure(model, arguments.data, backend=backend)
     write_results(arguments.output, scores)

@@ -29,7 +29,7 @@ class Study(NamedTuple):
 
 
 STUDIES = {
-    "beam": Study("num_beams", ("base", "att", "lstm"), (1, 3, 5), (1, 3, 5)),  # Tables 1 and 7
+    "beam": Study("num_beams", ("base", "att"), (1, 3, 5), (1, 3, 5)),  # Tables 1 and 7
     "depth": Study("model.decoder_layers", ("base", "att"), (1, 2, 3, 4), (1, 2, 4)),  # Tables 2 and 3
     "transform": Study(  # Table 5
         "transform",

@@ -33,5 +33,5 @@ def test_viscons_studies_share_their_runs(study, backbone, tmp_path):
     settings = (f"backbone={backbone}", f"model.hidden_size={SIZES['hidden_size']}", "max_steps=1")
     study("viscon_studies.py", "--sample", "--studies", "beam", "depth", "--set", *settings)
     assert list(json.loads((tmp_path / "depth.json").read_text())["VISCON-Att"]) == ["1", "2", "4"]
-    assert (tmp_path / "beam.md").read_text().count("CNN+LSTM") == 3 and (tmp_path / "depth.svg").exists()
-    assert len(list(tmp_path.glob("*/config.json"))) == 7
+    assert (tmp_path / "beam.md").read_text().count("VISCON-Att") == 3 and (tmp_path / "depth.svg").exists()
+    assert len(list(tmp_path.glob("*/config.json"))) == 6
