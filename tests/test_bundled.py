@@ -24,11 +24,11 @@ PHOTO = ROOT / "docs" / "cat.jpg"
 
 
 def test_the_bundles_are_small_and_hold_no_backbone():
-    assert bundled.bundled_names() == ["boficap", "transformer"]
+    assert bundled.bundled_names() == ["boficap", "boficap-fast", "transformer", "viscon"]
     for path in bundled.BUNDLES.glob("*/*.safetensors"):
         assert path.stat().st_size < 20e6
         assert not any(name.startswith("backbone.") for name in load_file(path))
-    with pytest.raises(ValueError, match="There are: boficap, transformer"):
+    with pytest.raises(ValueError, match="There are: boficap, boficap-fast"):
         hf_caption.default_model("other")
 
 
@@ -80,7 +80,7 @@ def test_the_readmes_python_runs_with_no_warning_and_no_extras(monkeypatch):
     assert done.stdout.splitlines() == re.findall(r"^# (\[.*\])$", code, re.MULTILINE) != []
 
 
-@pytest.mark.parametrize("way", [{"mode": "na"}, {"mode": "sa"}, {"model": "transformer"}], ids=str)
+@pytest.mark.parametrize("way", [{"mode": "sa"}, *({"model": name} for name in bundled.bundled_names())], ids=str)
 def test_the_bundled_models_see_the_cat(way):
     needs_hub()
     assert "cat" in next(caption(PHOTO, **way))["caption"].split()

@@ -27,7 +27,7 @@ def bundled_names() -> list[str]:
 
 
 def default_model(name: str = "boficap") -> str:
-    """The folder of a bundled model: "boficap", or its autoregressive teacher, "transformer".
+    """The folder of a bundled model: "boficap", "boficap-fast", their teacher "transformer", or "viscon".
 
     The first call downloads the backbone and assembles the folder in the cache.
     """
