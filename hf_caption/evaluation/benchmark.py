@@ -10,7 +10,7 @@ import transformers
 
 from ..devices import choose_device
 from ..files import PathLike
-from ..hub.bundled import bundled_names
+from ..hub.bundled import bundled_names, default_model
 from ..models.options import check_count
 from .latency import time_decoders
 from .throughput import file_to_text
@@ -56,5 +56,8 @@ def bench(
         return about | time_decoders(repeats or 50, batch_size or 1, where)
     if batch_size is not None:
         raise ValueError("Photos are timed in batches of 1 and of 16: leave out --batch-size.")
-    models = models or [name for name in bundled_names() if name.startswith("boficap")]
-    return about | file_to_text(photos, models, repeats or 3, device)
+    # A folder in the working directory must not stand in for the bundled model of its name.
+    sources = {name: name for name in models} or {
+        name: default_model(name) for name in bundled_names() if name.startswith("boficap")
+    }
+    return about | file_to_text(photos, sources, repeats or 3, device)

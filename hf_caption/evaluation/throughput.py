@@ -6,7 +6,7 @@ Each system lives in a process of its own, so that it has its own peak memory, a
 import statistics
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from importlib.util import find_spec
@@ -91,10 +91,11 @@ def _measure(files: Sequence[str], batch_size: int) -> dict[str, Any]:
     return {name: 1000 * value / len(files) for name, value in seconds.items()} | {"peak_mb": _peak_megabytes()}
 
 
-def file_to_text(photos: PathLike, models: Sequence[str], repeats: int, device: str | None) -> dict[str, Any]:
+def file_to_text(photos: PathLike, models: Mapping[str, str], repeats: int, device: str | None) -> dict[str, Any]:
+    """`models` leads from each model's label to its folder or name."""
     files = list(islice(cycle(list_images([photos])), PHOTOS))
     backends = ["torch", "onnx"] if find_spec("onnxruntime") and choose_device(device).type == "cpu" else ["torch"]
-    systems = {f"{name}, {backend}": (name, backend) for name in models for backend in backends}
+    systems = {f"{name}, {backend}": (source, backend) for name, source in models.items() for backend in backends}
     for name, backend in systems.values():
         prepare(name, backend, device)  # what is done once, such as an export, counts for no system
     systems |= {name: (name, "torch") for name in PEERS}
