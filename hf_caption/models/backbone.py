@@ -13,7 +13,7 @@ from transformers import MODEL_MAPPING, AutoModel, AutoModelForObjectDetection, 
 
 from .configuration import DETECTORS, CaptionConfig
 from .linear import use_quick_linears
-from .siglip import run_reduced
+from .siglip import run_reduced, tokens_first
 
 
 def vision_loader(config: PreTrainedConfig) -> Any:
@@ -28,8 +28,7 @@ def vision_model_arguments(config: PreTrainedConfig) -> dict[str, Any]:
 
 
 def _tokens_first(_: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-    # nn.MultiheadAttention transposes its input; frozen, it then copies its weights once a token.
-    return (inputs[0].transpose(0, 1).contiguous().transpose(0, 1), *inputs[1:])
+    return (tokens_first(inputs[0]), *inputs[1:])
 
 
 def fingerprint(settings: object, weights: dict[str, Tensor]) -> str:

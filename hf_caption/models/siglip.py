@@ -18,6 +18,13 @@ from transformers.modeling_outputs import BaseModelOutputWithPooling
 _REGISTERS = 4  # as many as SigLIP-base has
 
 
+def tokens_first(states: Tensor) -> Tensor:
+    """The same values, laid out for the head. nn.MultiheadAttention transposes its input, and, frozen, would then
+    copy its weights once a token.
+    """
+    return states.transpose(0, 1).contiguous().transpose(0, 1)
+
+
 def resized_positions(table: Tensor, side: int) -> tuple[Tensor, Tensor]:
     """From (patches, width): the registers' vectors, and those of a grid of `side` by `side`."""
     lengths = table.norm(dim=1)
@@ -74,7 +81,7 @@ def run_reduced(model: Any, pixel_values: Tensor, kept_patches: Sequence[int] = 
     states, summary = model.post_layernorm(states), None
     if (head := getattr(model, "head", None)) is not None:
         probe = head.probe.expand(len(states), -1, -1)
-        states_by_token = states.transpose(0, 1).contiguous().transpose(0, 1)  # as nn.MultiheadAttention wants them
+        states_by_token = tokens_first(states)
         pooled = head.attention(probe, states_by_token, states_by_token, key_padding_mask=sizes[..., 0].log())[0]
         summary = (pooled + head.mlp(head.layernorm(pooled)))[:, 0]
     for merge in reversed(merges):
