@@ -9,7 +9,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from study import cell, load_held_out, milliseconds, scores_of, write_results
+from study import cell, load_held_out, milliseconds, score, write_results
 
 from hf_caption import CaptionNAICConfig
 from hf_caption.files import write_text
@@ -116,9 +116,8 @@ def main() -> None:
     times = milliseconds(systems, [file for split in splits for file in split.features[: 100 // len(splits)]])
     results = {}
     for name, (captioner, way) in systems.items():
-        results[name] = scores_of(captioner, splits, arguments.meteor, **way | {"use_cache": True}) | {
-            "ms": times[name]
-        }
+        scores = score(captioner, splits, arguments.meteor, **way | {"use_cache": True}).scores
+        results[name] = scores | {"ms": times[name]}
     write_results(
         arguments.output / "tables.json", {"recipe": arguments.recipe, "set": arguments.set, "systems": results}
     )

@@ -23,7 +23,7 @@ def main() -> None:
         scores["boficap, torch"] = json.loads(arguments.quality.read_text())["systems"]["na"]["pooled"]
     for label in [label for label in batches["batch 1"] if label not in (*PEERS, *scores)]:
         model, backend = label.rsplit(", ", 1)
-        scores[label] = measure(model, arguments.data, backend=backend)
+        scores[label] = measure(model, arguments.data, backend=backend).scores
     write_results(arguments.output, scores)
 
     figure = Figure((6.4, 3.6), layout="constrained")

@@ -5,7 +5,7 @@ import statistics
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -45,21 +45,27 @@ def summary(found: Statistics) -> dict[str, Any]:
     return found.scores() | {"intervals": {name: interval(samples) for name, samples in found.resampled().items()}}
 
 
-def scores_of(captioner: Captioner, splits: Sequence[CachedSplit], meteor: bool, **arguments: Any) -> dict[str, Any]:
-    """The pooled scores, with intervals."""
+class Scored(NamedTuple):
+    scores: dict[str, Any]  # with intervals
+    statistics: Statistics  # for paired comparisons
+
+
+def score(captioner: Captioner, splits: Sequence[CachedSplit], meteor: bool, **arguments: Any) -> Scored:
+    """The splits are pooled."""
     captions = [captions_of(captioner, split, **arguments) for split in splits]
     found = pooled([Statistics.of(own, split.captions) for own, split in zip(captions, splits, strict=True)])
     references = [group for split in splits for group in split.captions]
-    return summary(found) | java.scores([text for own in captions for text in own], references, meteor, spice=False)
+    others = java.scores([text for own in captions for text in own], references, meteor, spice=False)
+    return Scored(summary(found) | others, found)
 
 
 def measure(
     model: str | Path, sources: Sequence[str], meteor: bool = False, backend: str = "torch", **arguments: Any
-) -> dict[str, Any]:
+) -> Scored:
     """A model's pooled scores on the test splits."""
     captioner = load_model(model)
     use_backend(*captioner, backend)
-    return scores_of(captioner, list(load_held_out(sources, "test", captioner).values()), meteor, **arguments)
+    return score(captioner, list(load_held_out(sources, "test", captioner).values()), meteor, **arguments)
 
 
 def cell(scores: dict[str, Any], name: str) -> str:

@@ -1,6 +1,7 @@
 """Run the VISCON paper's studies on your data. Run again, it resumes.
 
 Each study trains its models, scores them on the test split, and writes a table and a plot with 95% intervals.
+Each row is also compared, image by image, with its model's control and with VISCON-Base at the same setting.
 """
 
 import argparse
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from matplotlib.figure import Figure
-from study import cell, measure, write_results
+from study import Scored, cell, measure, write_results
 
 from hf_caption.files import write_text
 from hf_caption.training import train
@@ -26,34 +27,67 @@ class Study(NamedTuple):
     models: tuple[str, ...]
     values: tuple[Any, ...]
     sample: tuple[Any, ...]
+    control: Any
 
 
 STUDIES = {
-    "beam": Study("num_beams", ("base", "att"), (1, 3, 5), (1, 3, 5)),  # Tables 1 and 7
-    "depth": Study("model.decoder_layers", ("base", "att"), (1, 2, 3, 4), (1, 2, 4)),  # Tables 2 and 3
+    "beam": Study("num_beams", ("base", "att", "lstm"), (1, 3, 5), (1, 3, 5), 3),  # Tables 1 and 7
+    "depth": Study("model.decoder_layers", ("base", "att"), (1, 2, 3, 4), (1, 2, 4), 1),  # Tables 2 and 3
     "transform": Study(  # Table 5
         "transform",
         ("base", "att"),
         (None, "horizontal", "vertical", "flip", "rotate", "perspective"),
         (None, "horizontal", "vertical"),
+        None,
     ),
-    "length": Study("model.max_words", ("base", "lstm"), (10, 15, 20, 25, 30, 35, 40), (10, 25, 40)),  # Table 6
+    "length": Study("model.max_words", ("base", "lstm"), (10, 15, 20, 25, 30, 35, 40), (10, 25, 40), 25),  # Table 6
 }
 
 
-def trained(model: str, changes: dict[str, Any], arguments: argparse.Namespace) -> Path:
-    """Studies that ask for the same recipe share its run."""
+def run(model: str, changes: dict[str, Any], arguments: argparse.Namespace) -> Scored:
+    """Train and score. Studies that ask for the same recipe share its training."""
     name = f"{'' if model == 'lstm' else 'viscon-'}{model}-{arguments.size}"
     overrides = read_overrides(arguments.set) | changes
-    key = hashlib.sha256(json.dumps(load_recipe(name, overrides).model_dump(), sort_keys=True).encode())
-    return train(name, arguments.data, arguments.output / f"{model}-{key.hexdigest()[:8]}", overrides=overrides)
+    beams = overrides.pop("num_beams", 3)
+    recipe = load_recipe(name, overrides)
+    key = hashlib.sha256(json.dumps(recipe.model_dump(), sort_keys=True).encode())
+    folder = train(name, arguments.data, arguments.output / f"{model}-{key.hexdigest()[:8]}", overrides=overrides)
+    return measure(folder, arguments.data, arguments.meteor, recipe.backend, num_beams=beams)
+
+
+def label(value: Any) -> str:
+    return str(value or "none")
+
+
+def run_study(study: Study, arguments: argparse.Namespace) -> dict[str, dict[str, Any]]:
+    """Each model's rows, by the setting's value."""
+    values = study.sample if arguments.sample else study.values
+    runs = {(model, value): run(model, {study.setting: value}, arguments) for model in study.models for value in values}
+    results: dict[str, dict[str, Any]] = {MODELS[model]: {} for model in study.models}
+    for (model, value), own in runs.items():
+        others = {"against_control": runs[model, study.control], "against_base": runs["base", value]}
+        results[MODELS[model]][label(value)] = own.scores | {
+            key: None if other is own else own.statistics.against(other.statistics)["cider"]
+            for key, other in others.items()
+        }
+    return results
+
+
+def gain(comparison: dict[str, Any] | None) -> str:
+    if comparison is None:
+        return "-"
+    return "{:+.1f} [{:+.1f}, {:+.1f}]".format(comparison["difference"], *comparison["interval"])
 
 
 def table(name: str, results: dict[str, dict[str, Any]]) -> str:
-    lines = [f"| Model | {name.capitalize()} | {' | '.join(COLUMNS.values())} |", "|---" * (2 + len(COLUMNS)) + "|"]
-    for model, rows in results.items():
-        lines += [f"| {model} | {v} | {' | '.join(cell(row, key) for key in COLUMNS)} |" for v, row in rows.items()]
-    return "\n".join(lines) + "\n"
+    gains = {"against_control": f"Against {name} {label(STUDIES[name].control)}", "against_base": "Against Base"}
+    head = ["Model", name.capitalize(), *COLUMNS.values(), *gains.values()]
+    lines = [head, ["---"] * len(head)] + [
+        [model, value, *(cell(row, key) for key in COLUMNS), *(gain(row[key]) for key in gains)]
+        for model, rows in results.items()
+        for value, row in rows.items()
+    ]
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
 def plot(name: str, results: dict[str, dict[str, Any]], path: Path) -> None:
@@ -81,17 +115,8 @@ def main() -> None:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("hf_caption").setLevel(logging.INFO)
 
-    backend = read_overrides(arguments.set).get("backend", "torch")
     for name in arguments.studies:
-        study = STUDIES[name]
-        results: dict[str, dict[str, Any]] = {MODELS[model]: {} for model in study.models}
-        for model in study.models:
-            for value in study.sample if arguments.sample else study.values:
-                changes = {study.setting: value}
-                beams = changes.pop("num_beams", 3)
-                folder = trained(model, changes, arguments)
-                scores = measure(folder, arguments.data, arguments.meteor, backend, num_beams=beams)
-                results[MODELS[model]][str(value or "none")] = scores
+        results = run_study(STUDIES[name], arguments)
         write_results(arguments.output / f"{name}.json", {"size": arguments.size, "set": arguments.set} | results)
         write_text(arguments.output / f"{name}.md", table(name, results))
         plot(name, results, arguments.output / f"{name}.svg")

@@ -32,6 +32,11 @@ def test_viscons_studies_share_their_runs(study, backbone, tmp_path):
     needs("matplotlib")
     settings = (f"backbone={backbone}", f"model.hidden_size={SIZES['hidden_size']}", "max_steps=1")
     study("viscon_studies.py", "--sample", "--studies", "beam", "depth", "--set", *settings)
-    assert list(json.loads((tmp_path / "depth.json").read_text())["VISCON-Att"]) == ["1", "2", "4"]
-    assert (tmp_path / "beam.md").read_text().count("VISCON-Att") == 3 and (tmp_path / "depth.svg").exists()
-    assert len(list(tmp_path.glob("*/config.json"))) == 6
+    depth = json.loads((tmp_path / "depth.json").read_text())
+    base, att = depth["VISCON-Base"], depth["VISCON-Att"]
+    assert list(att) == ["1", "2", "4"]
+    assert att["1"]["against_control"] is None and base["4"]["against_base"] is None
+    for key, other in (("against_control", att["1"]), ("against_base", base["4"])):
+        assert att["4"][key]["difference"] == pytest.approx(att["4"]["cider"] - other["cider"], abs=0.02)
+    assert (tmp_path / "beam.md").read_text().count("CNN+LSTM") == 3 and (tmp_path / "depth.svg").exists()
+    assert len(list(tmp_path.glob("*/config.json"))) == 7
