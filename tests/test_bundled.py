@@ -14,7 +14,7 @@ from helpers import needs_hub
 from safetensors.torch import load_file
 
 import hf_caption
-from hf_caption.evaluation import evaluate
+from hf_caption.evaluation import benchmark, evaluate
 from hf_caption.hub import bundled
 from hf_caption.inference import caption
 from hf_caption.training import train
@@ -46,6 +46,16 @@ def test_a_bundle_is_joined_with_its_backbone_and_is_never_stale(recipe, shapes,
     retrained = hf_caption.default_model()
     monkeypatch.setattr(bundled, "model_code", lambda: [Path(__file__)])
     assert len({folder, retrained, hf_caption.default_model()}) == 3
+
+
+def test_a_model_folder_comes_before_the_bundle_of_its_name_but_not_in_the_benchmark(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("boficap-fast").mkdir()
+    Path("boficap-fast", "config.json").write_text("{}")
+    assert bundled.resolve_model("boficap-fast") == "boficap-fast"
+    monkeypatch.setattr(benchmark, "default_model", "bundled {}".format)
+    monkeypatch.setattr(benchmark, "file_to_text", lambda photos, sources, *_: {"timed": list(sources.values())})
+    assert benchmark.bench(photos=".")["timed"] == ["bundled boficap", "bundled boficap-fast"]
 
 
 def test_two_processes_assemble_the_default_model_at_once(tmp_path):
