@@ -1,4 +1,4 @@
-# VISCON-Att, sized for a CPU.
+# VISCON-Att, sized for a CPU. It overfits sooner than Base, so it is regularised more, and trains for longer.
 backbone: microsoft/resnet-50
 model:
   type: viscon
@@ -7,8 +7,8 @@ model:
   grid_size: 4
   max_words: 25
   hidden_size: 256
-  dropout: 0.2
-  feature_dropout: 0.3
+  dropout: 0.3
+  feature_dropout: 0.6
   label_smoothing: 0.1
 generation:
   num_beams: 3
@@ -16,9 +16,9 @@ generation:
 finetune_with: finetune
 stages:
   human:
-    epochs: 6
+    epochs: 10
     min_steps: 300
     batch_size: 32
     learning_rate: 2.0e-3
     warmup_steps: 100
-    weight_decay: 0.05
+    weight_decay: 1.0
