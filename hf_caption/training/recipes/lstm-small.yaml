@@ -5,8 +5,8 @@ model:
   grid_size: 4
   max_words: 25
   hidden_size: 256
-  dropout: 0.2
-  feature_dropout: 0.3
+  dropout: 0.3
+  feature_dropout: 0.6
   label_smoothing: 0.1
 generation:
   num_beams: 3
@@ -14,9 +14,9 @@ generation:
 finetune_with: finetune
 stages:
   human:
-    epochs: 6
+    epochs: 10
     min_steps: 300
     batch_size: 32
     learning_rate: 3.0e-3
     warmup_steps: 100
-    weight_decay: 0.05
+    weight_decay: 1.0
