@@ -8,6 +8,7 @@ from .models.configuration import (
     CaptionTransformerConfig,
     VisconConfig,
 )
+from .models.errors import InputError
 from .models.images import ImageError
 from .models.modeling_boficap import BoFiCapModel
 from .models.modeling_lstm import CaptionLSTMModel
@@ -29,6 +30,7 @@ __all__ = [
     "CaptionTransformerConfig",
     "CaptionTransformerModel",
     "ImageError",
+    "InputError",
     "VisconConfig",
     "VisconModel",
     "default_model",

@@ -4,6 +4,8 @@ import os
 
 import torch
 
+from .models.errors import InputError
+
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
 
 
@@ -15,7 +17,7 @@ def choose_device(device: str | torch.device | None) -> torch.device:
             chosen = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
         torch.empty(0, device=chosen)
     except (RuntimeError, AssertionError) as error:
-        raise ValueError(f"Cannot use the device {device}: {str(error).splitlines()[0]}") from None
+        raise InputError(f"Cannot use the device {device}: {str(error).splitlines()[0]}") from None
     return chosen
 
 
@@ -23,5 +25,5 @@ def choose_dtype(name: str | None, device: torch.device) -> torch.dtype:
     if name is None:
         name = "bf16" if device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False) else "fp32"
     if name not in _DTYPES:
-        raise ValueError(f"dtype must be fp32 or bf16, not {name!r}.")
+        raise InputError(f"dtype must be fp32 or bf16, not {name!r}.")
     return _DTYPES[name]

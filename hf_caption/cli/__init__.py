@@ -10,6 +10,7 @@ from torch import distributed
 from tqdm import tqdm
 
 from .. import __version__
+from ..models.errors import InputError
 from . import bench, caption, data, demo, evaluate, push, score, train
 from .shared import is_main_process
 
@@ -41,7 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # the reader of our output, such as `head`, has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except (ValueError, OSError, ImportError) as error:
+    except (InputError, OSError, ImportError) as error:
         if os.environ.get("HF_CAPTION_DEBUG"):
             raise
         message = " ".join(str(error).split())

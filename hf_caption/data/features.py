@@ -18,6 +18,7 @@ from torch.nn.utils.rnn import pad_sequence
 from tqdm import tqdm
 
 from ..files import atomically, cache_folder
+from ..models.errors import InputError
 from ..models.modeling_base import CaptionModel
 from ..models.processing import CaptionProcessor
 
@@ -76,7 +77,7 @@ def read_array(path: Path, header_only: bool = False) -> np.ndarray:
     with np.load(path) as arrays:
         names = [name for name in ("feat", "features", "x") if name in arrays] or arrays.files
         if len(names) != 1:
-            raise ValueError(f"expected one array called feat, features or x, and found {', '.join(arrays.files)}")
+            raise InputError(f"expected one array called feat, features or x, and found {', '.join(arrays.files)}")
         return arrays[names[0]]
 
 

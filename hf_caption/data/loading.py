@@ -9,6 +9,7 @@ from typing import Any
 from datasets import Dataset, DatasetDict, Image
 
 from ..files import PathLike, walk_files
+from ..models.errors import InputError
 from ..models.images import IMAGE_SUFFIXES
 from .collection import SPLITS, Collection, split_in_path
 from .photos import find_images
@@ -44,7 +45,7 @@ def _read_folder(collection: Collection, folder: Path, choices: Choices) -> None
         if any(image in texts or image.with_suffix("") in texts for image in images):
             return read_sidecars(collection, images, folder)
         if not (files := first_match(_LAST_RESORTS)):
-            raise ValueError(
+            raise InputError(
                 f"Found no captions in {folder}: add a CSV of file names and captions, or a .txt beside each image."
             )
     taken: dict[str | None, Path] = {}
@@ -52,7 +53,7 @@ def _read_folder(collection: Collection, folder: Path, choices: Choices) -> None
         split = split_in_path(path.relative_to(folder))
         is_part = path.suffix == ".parquet" or path.stem.lower() == "metadata"
         if (rival := taken.setdefault(split, path)) != path and not is_part:
-            raise ValueError(f"Both {rival} and {path} could hold the captions: pass the file that you mean.")
+            raise InputError(f"Both {rival} and {path} could hold the captions: pass the file that you mean.")
     for path in files:
         read_file(collection, path, split_in_path(path.relative_to(folder)), choices)
     for parent in dict.fromkeys(path.parent for path in files):
@@ -72,19 +73,19 @@ def read_captions(source: PathLike, choices: Choices) -> tuple[Collection, Path]
         read_hub(collection, source, choices)
         path = Path.cwd()
     else:
-        raise ValueError(f"{os.fspath(source)} does not exist: give a folder, a caption file or a Hub id.")
+        raise InputError(f"{os.fspath(source)} does not exist: give a folder, a caption file or a Hub id.")
     for entry in collection.entries.values():
         if not entry.captions:
             collection.drop(entry, "images with no caption dropped")
     if not collection.kept():
-        raise ValueError(f"Found no captions in {os.fspath(source)}.")
+        raise InputError(f"Found no captions in {os.fspath(source)}.")
     # COCO and Flickr8k unpack their captions and their images side by side.
     return collection, path.parent if re.fullmatch(r"annotations|.*_text", path.name.lower()) else path
 
 
 def _collect(source: PathLike, images: PathLike | None, choices: Choices, need_images: bool = True) -> Collection:
     if images is not None and not Path(images).is_dir():
-        raise ValueError(f"The image folder {os.fspath(images)} does not exist.")
+        raise InputError(f"The image folder {os.fspath(images)} does not exist.")
     collection, root = read_captions(source, choices)
     if need_images:
         find_images(

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from ..files import walk_files
+from ..models.errors import InputError
 from ..models.images import IMAGE_SUFFIXES
 from .collection import Collection, Entry, split_in_path
 
@@ -52,7 +53,7 @@ class _Finder:
                 path for path in found if split_in_path(path.parent.relative_to(self.root)) == entry.split
             ] or found
         if len(found) > 1:
-            raise ValueError(
+            raise InputError(
                 f"The image {entry.image} could be {found[0]} or {found[1]}: name the folder with --images."
             )
         return found[0] if found else None
@@ -71,7 +72,7 @@ def find_images(collection: Collection, root: Path, beside_captions: bool) -> No
         return
     tried = f"tried {', '.join(map(str, finder.places(missing[0])))} and all folders under {root}"
     if len(missing) > len(entries) / 2:
-        raise ValueError(
+        raise InputError(
             f"{len(missing):,} of {len(entries):,} images are missing ({tried}): name their folder with --images."
         )
     repair = f"missing images dropped with their {sum(len(entry.captions) for entry in missing):,} captions ({tried})"

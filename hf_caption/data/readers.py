@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ..models.errors import InputError
 from .collection import Collection, split_in_path
 from .records import Choices, add_records, find_columns
 from .tables import read_table
@@ -20,12 +21,12 @@ _TOKEN_LINE = re.compile(r"([^\t]+)#\d+\t(.*)")
 def read_file(collection: Collection, path: Path, split: str | None, choices: Choices) -> None:
     suffix = path.suffix.lower()
     if suffix in (".xlsx", ".xls", ".ods", ".numbers"):
-        raise ValueError(f"{path} is a spreadsheet's own format: save it as CSV.")
+        raise InputError(f"{path} is a spreadsheet's own format: save it as CSV.")
     if suffix == ".parquet":
         try:
             file = pq.ParquetFile(path)
         except pa.ArrowInvalid as error:
-            raise ValueError(f"{path} is not a whole parquet file: {error}") from None
+            raise InputError(f"{path} is not a whole parquet file: {error}") from None
         rows = (row for batch in file.iter_batches(64) for row in batch.to_pylist())
         add_records(collection, rows, find_columns(file.schema_arrow.names, choices, path), split, path.parent)
     elif suffix in (".json", ".jsonl", ".ndjson"):
@@ -56,7 +57,7 @@ def load_json(path: Path) -> Any:
                 values.append(json.loads(line))
         return values
     except json.JSONDecodeError as error:
-        raise ValueError(f"{path} is not valid JSON at line {number + error.lineno}: {error.msg}.") from None
+        raise InputError(f"{path} is not valid JSON at line {number + error.lineno}: {error.msg}.") from None
 
 
 def _read_json(collection: Collection, path: Path, split: str | None, choices: Choices) -> None:
@@ -67,7 +68,7 @@ def _read_json(collection: Collection, path: Path, split: str | None, choices: C
         # Karpathy's files list their rows under "images". Others map each name to its captions.
         content = content.get("images") or [{"image": name, "captions": texts} for name, texts in content.items()]
     if not isinstance(content, list) or not content or not all(isinstance(row, dict) for row in content):
-        raise ValueError(f"{path} holds no captions: expected COCO's or Karpathy's format, or a list of objects.")
+        raise InputError(f"{path} holds no captions: expected COCO's or Karpathy's format, or a list of objects.")
     names = list(dict.fromkeys(name for row in content for name in row))
     add_records(collection, content, find_columns(names, choices, path), split, path.parent)
 
@@ -87,7 +88,7 @@ def _read_coco(collection: Collection, path: Path, content: dict[str, Any], spli
             else:
                 collection.note("captions of unlisted images dropped", note["image_id"])
     except (KeyError, TypeError, AttributeError) as error:
-        raise ValueError(f"{path} is not a COCO captions file ({type(error).__name__}: {error}).") from None
+        raise InputError(f"{path} is not a COCO captions file ({type(error).__name__}: {error}).") from None
 
 
 def read_sidecars(collection: Collection, images: Iterable[Path], root: Path) -> None:
@@ -120,7 +121,7 @@ def read_hub(collection: Collection, name: str, choices: Choices) -> None:
     try:
         data = load_dataset(name)
     except Exception as error:  # the Hub, the network and each data set's builder fail in their own ways
-        raise ValueError(f"{name} is not a file or folder, and the Hub cannot supply it: {error}") from error
+        raise InputError(f"{name} is not a file or folder, and the Hub cannot supply it: {error}") from error
     for label, rows in data.items():
         for column, feature in rows.features.items():
             if isinstance(feature, Image):

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..files import atomically, cache_folder
+from ..models.errors import InputError
 from .collection import Collection, split_named
 
 _IMAGE = "image file_name filename image_name image_path image_file image_filename file_path file path".split()
@@ -51,7 +52,7 @@ def find_columns(names: Sequence[str], choices: Choices, source: object, likely:
         return [group for group in groups if group]
 
     def refuse(problem: str, flag: str) -> ValueError:
-        return ValueError(f"{source} {problem}. Its columns are {', '.join(map(repr, names))}: name one with {flag}.")
+        return InputError(f"{source} {problem}. Its columns are {', '.join(map(repr, names))}: name one with {flag}.")
 
     if choices.image_column:
         images = matching([choices.image_column])
@@ -106,7 +107,7 @@ def add_records(
             continue
         label = str(row.get(columns.split) or "").strip() if columns.split else ""
         if label and (own_split := split_named(label)) is None:
-            raise ValueError(f"Row {number} has the split {label!r}: use train, validation or test.")
+            raise InputError(f"Row {number} has the split {label!r}: use train, validation or test.")
         image_id = row.get(columns.id) if columns.id and columns.id != columns.image else None
         if image_id in (None, ""):
             image_id = image.name if isinstance(image, Path) else image

@@ -11,6 +11,7 @@ from filelock import FileLock
 from tqdm import tqdm
 
 from ..files import PathLike, cache_folder, walk_files
+from ..models.errors import InputError
 from .features import read_array, save_features
 
 
@@ -20,7 +21,7 @@ class RegionFiles:
     def __init__(self, source: PathLike) -> None:
         self.source = Path(source)
         if not self.source.exists():
-            raise ValueError(f"The region features {self.source} do not exist: give a TSV file or a folder.")
+            raise InputError(f"The region features {self.source} do not exist: give a TSV file or a folder.")
         self.files: dict[str, Path] = {}
         for path in walk_files(self.source) if self.source.is_dir() else [self.source]:
             if ".tsv" in path.suffixes:  # the training set comes as .tsv.0 and .tsv.1
@@ -28,7 +29,7 @@ class RegionFiles:
             elif path.suffix in (".npy", ".npz"):
                 self.files[path.name[: -len(path.suffix)]] = path
         if not self.files:
-            raise ValueError(f"Found no region features in {self.source}: expected .tsv, .npy or .npz files.")
+            raise InputError(f"Found no region features in {self.source}: expected .tsv, .npy or .npz files.")
         self.width = _shape(next(iter(self.files.values())))[1]
 
     def find(self, split: Dataset) -> list[Path]:
@@ -41,10 +42,10 @@ class RegionFiles:
             else:
                 missing.append(image_id)
         if missing:
-            raise ValueError(f"{self.source} lacks the features of {len(missing):,} images, such as {missing[0]}.")
+            raise InputError(f"{self.source} lacks the features of {len(missing):,} images, such as {missing[0]}.")
         for path in tqdm(found, desc="Checking regions", delay=2, disable=None):
             if (width := _shape(path)[1]) != self.width:
-                raise ValueError(f"{path} has {width} values a region, and other files have {self.width}.")
+                raise InputError(f"{path} has {width} values a region, and other files have {self.width}.")
         return found
 
 
@@ -52,9 +53,9 @@ def _shape(path: Path) -> tuple[int, ...]:
     try:
         shape = read_array(path, header_only=True).shape
     except (ValueError, EOFError, zipfile.BadZipFile) as error:
-        raise ValueError(f"Cannot read the region features {path}: {error}") from None
+        raise InputError(f"Cannot read the region features {path}: {error}") from None
     if len(shape) != 2 or 0 in shape:
-        raise ValueError(f"{path} must hold a matrix with a row for each region, and has the shape {shape}.")
+        raise InputError(f"{path} must hold a matrix with a row for each region, and has the shape {shape}.")
     return shape
 
 
@@ -74,6 +75,6 @@ def _unpack(table: Path) -> Path:
                 features = np.frombuffer(base64.b64decode(encoded, validate=True), dtype="<f4").reshape(int(count), -1)
                 save_features(folder / f"{Path(image_id.decode()).name}.npy", features)
             except ValueError as error:
-                raise ValueError(f"Line {number} of {table} is not a row of bottom-up features: {error}") from None
+                raise InputError(f"Line {number} of {table} is not a row of bottom-up features: {error}") from None
         (folder / "complete").touch()
     return folder

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 from datasets import Dataset, DatasetDict
 
+from ..models.errors import InputError
 from ..models.modeling_base import CaptionModel
 from ..models.processing import CaptionProcessor
 from .collection import split_named
@@ -21,7 +22,7 @@ class CachedSplit(NamedTuple):
 
 def choose_split(data: DatasetDict, name: str, source: object) -> Dataset:
     if (split := split_named(name)) not in data:
-        raise ValueError(f"{source} has no split called {name!r}. It has: {', '.join(map(str, data))}.")
+        raise InputError(f"{source} has no split called {name!r}. It has: {', '.join(map(str, data))}.")
     return data[split]
 
 
@@ -29,9 +30,9 @@ def feature_source(
     model: CaptionModel, processor: CaptionProcessor, regions: RegionFiles | None, dtype: torch.dtype = torch.float32
 ) -> FeatureCache | RegionFiles:
     if model.backbone is None and regions is None:
-        raise ValueError("This model reads region features, not photos: name them with --features.")
+        raise InputError("This model reads region features, not photos: name them with --features.")
     if model.backbone is not None and regions is not None:
-        raise ValueError("This model computes its own features from photos: leave out --features.")
+        raise InputError("This model computes its own features from photos: leave out --features.")
     return regions or FeatureCache(model, processor, dtype)
 
 

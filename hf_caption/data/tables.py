@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from ..models.errors import InputError
 from .collection import Collection
 from .photos import is_image_name
 from .records import Choices, add_records, find_columns, is_column_name
@@ -41,7 +42,7 @@ def _likely(names: list[str], rows: list[list[str]]) -> Choices:
 def read_table(collection: Collection, path: Path, text: str, split: str | None, choices: Choices) -> None:
     rows, delimiter = split_table(text)
     if not rows:
-        raise ValueError(f"{path} is empty.")
+        raise InputError(f"{path} is empty.")
     if (header := _header(rows, choices)) is None:
         skipped = next((index for index, row in enumerate(rows) if any(map(is_image_name, row))), 0)
         rows = rows[skipped:]
@@ -65,7 +66,7 @@ def read_table(collection: Collection, path: Path, text: str, split: str | None,
             continue
         if len(row) > len(names):
             if columns.captions != names[-1:]:
-                raise ValueError(
+                raise InputError(
                     f"The row of {path} that begins {row[0]!r} has {len(row)} cells for {len(names)} columns: "
                     f"put quotes around any cell that holds {delimiter!r}."
                 )

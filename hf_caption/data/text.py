@@ -8,6 +8,7 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
+from ..models.errors import InputError
 from .photos import is_image_name
 
 _DELIMITERS = ",\t;|"
@@ -32,7 +33,7 @@ def read_text(path: Path) -> str:
             text = raw.decode("cp1252")
         except UnicodeDecodeError:
             line = raw.count(b"\n", 0, error.start) + 1
-            raise ValueError(f"{path} has an unknown or mixed encoding at line {line}: save it as UTF-8.") from None
+            raise InputError(f"{path} has an unknown or mixed encoding at line {line}: save it as UTF-8.") from None
     return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a\0")
 
 

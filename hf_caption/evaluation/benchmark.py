@@ -11,6 +11,7 @@ import transformers
 from ..devices import choose_device
 from ..files import PathLike
 from ..hub.bundled import bundled_names, default_model
+from ..models.errors import InputError
 from ..models.options import check_count
 from .latency import time_decoders
 from .throughput import file_to_text
@@ -52,10 +53,10 @@ def bench(
     }
     if photos is None:
         if models:
-            raise ValueError("Models are timed on photos: name a folder of them with --photos.")
+            raise InputError("Models are timed on photos: name a folder of them with --photos.")
         return about | time_decoders(repeats or 50, batch_size or 1, where)
     if batch_size is not None:
-        raise ValueError("Photos are timed in batches of 1 and of 16: leave out --batch-size.")
+        raise InputError("Photos are timed in batches of 1 and of 16: leave out --batch-size.")
     # A folder in the working directory must not stand in for the bundled model of its name.
     sources = {name: name for name in models} or {
         name: default_model(name) for name in bundled_names() if name.startswith("boficap")

@@ -21,6 +21,7 @@ from ..hub.bundled import load_model
 from ..inference.runtime import use_backend
 from ..metrics import java
 from ..metrics.scores import Statistics, interval
+from ..models.errors import InputError
 from ..models.options import check_count
 from .captioning import caption_features
 from .report import write_report
@@ -41,15 +42,15 @@ def _read_predictions(source: PathLike | Mapping[Any, str]) -> dict[str, str]:
                 for row in load_json(Path(source))
             ]
         except (KeyError, TypeError):
-            raise ValueError(
+            raise InputError(
                 f'{os.fspath(source)} must be a list of {{"image_id": ..., "caption": ...}}, each with both.'
             ) from None
     if not pairs:
-        raise ValueError("There are no predictions to score.")
+        raise InputError("There are no predictions to score.")
     if twice := [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]:
-        raise ValueError(f"Duplicate predictions for the images {_some(twice)}: keep one for each.")
+        raise InputError(f"Duplicate predictions for the images {_some(twice)}: keep one for each.")
     if odd := [key for key, text in pairs if not isinstance(text, str)]:
-        raise ValueError(f"The predictions for the images {_some(odd)} are not text.")
+        raise InputError(f"The predictions for the images {_some(odd)} are not text.")
     return dict(pairs)
 
 
@@ -60,7 +61,7 @@ def _read_references(source: PathLike, split: str | None, choices: Choices) -> l
     collection.merge_twins()
     entries = [entry for entry in collection.kept() if split is None or entry.split == (split_named(split) or split)]
     if not entries:
-        raise ValueError(f"{os.fspath(source)} lists no split called {split!r}.")
+        raise InputError(f"{os.fspath(source)} lists no split called {split!r}.")
     return entries
 
 
@@ -70,16 +71,16 @@ def _match(predictions: dict[str, str], references: list[Entry], subset: bool) -
     places |= {str(entry.image_id): place for place, entry in enumerate(references)}
     found = {key: places.get(key, places.get(Path(key).name)) for key in predictions}
     if unknown := [key for key, place in found.items() if place is None]:
-        raise ValueError(f"Unknown images in the predictions: {_some(unknown)}. Are these the right references?")
+        raise InputError(f"Unknown images in the predictions: {_some(unknown)}. Are these the right references?")
     taken = {place: key for key, place in found.items() if place is not None}
     if len(taken) < len(found):
-        raise ValueError(
+        raise InputError(
             f"Duplicate predictions for the images {_some([k for k in found if k not in taken.values()])}."
         )
     splits = {references[place].split for place in taken}
     missing = [str(e.image_id) for place, e in enumerate(references) if e.split in splits and place not in taken]
     if missing and not subset:
-        raise ValueError(f"Missing predictions for the images {_some(missing)}: add them, or pass --subset.")
+        raise InputError(f"Missing predictions for the images {_some(missing)}: add them, or pass --subset.")
     return [predictions[taken[place]] for place in sorted(taken)], [
         references[place].captions for place in sorted(taken)
     ]
@@ -125,7 +126,7 @@ def score(
     if compare is not None:
         others, their_groups = _match(_read_predictions(compare), truths, subset)
         if their_groups != groups:
-            raise ValueError("A comparison needs both systems' captions for the same images.")
+            raise InputError("A comparison needs both systems' captions for the same images.")
         comparison = {"comparison": statistics.against(Statistics.of(others, groups))}
     return _scores(statistics, captions, groups, intervals, meteor, spice) | comparison
 
@@ -164,7 +165,7 @@ def evaluate(
         try:
             _read_predictions(output)
         except ValueError:
-            raise ValueError(
+            raise InputError(
                 f"{os.fspath(output)} exists and is not a file of predictions: choose another output."
             ) from None
     state = PartialState()

@@ -22,6 +22,7 @@ from ..devices import choose_device, choose_dtype
 from ..files import PathLike
 from ..inference.bulk import caption_batches, prepare
 from ..inference.listing import list_images
+from ..models.errors import InputError
 from .peers import PEERS, TOKENS, Peer
 
 PHOTOS = 16
@@ -39,7 +40,7 @@ class _Ours:
     def caption(self, files: Sequence[str], batch_size: int) -> None:
         for rows in caption_batches(self.model, self.processor, files, batch_size, False, {}):
             if errors := [row["error"] for row in rows if "error" in row]:
-                raise ValueError(errors[0])
+                raise InputError(errors[0])
 
 
 _system: Any = None  # a worker process's own

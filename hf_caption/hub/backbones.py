@@ -12,6 +12,7 @@ from transformers.image_processing_base import ImageProcessingMixin
 from transformers.utils import cached_file, logging
 
 from ..models.backbone import vision_loader, vision_model_arguments
+from ..models.errors import InputError
 
 
 class Pretrained(NamedTuple):
@@ -66,7 +67,7 @@ def load_backbone(name: str, revision: str | None = None) -> Pretrained:
             f"huggingface.co, so check the name and the connection. ({str(error).splitlines()[0]})"
         ) from error
     if model.main_input_name != "pixel_values" or report["missing_keys"]:
-        raise ValueError(f"{name} is not a complete vision model: choose one like ResNet, SigLIP, DINOv2, ViT or CLIP.")
+        raise InputError(f"{name} is not a complete vision model: choose one like ResNet, SigLIP, DINOv2, ViT or CLIP.")
 
     size = preprocessing.get("crop_size") or preprocessing.get("size") or 224
     image_settings: dict[str, Any] = {

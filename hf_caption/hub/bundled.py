@@ -13,6 +13,7 @@ from transformers import AutoConfig, AutoModel, AutoProcessor, GenerationConfig
 from ..devices import choose_device
 from ..files import PathLike, atomically, cache_folder
 from ..models.configuration import CaptionConfig
+from ..models.errors import InputError
 from ..models.modeling_base import CaptionModel, model_code
 from ..models.processing import CaptionProcessor
 from .backbones import load_backbone, quiet_transformers
@@ -32,7 +33,7 @@ def default_model(name: str = "boficap") -> str:
     The first call downloads the backbone and assembles the folder in the cache.
     """
     if name not in bundled_names():
-        raise ValueError(f"No bundled model is called {name!r}. There are: {', '.join(bundled_names())}.")
+        raise InputError(f"No bundled model is called {name!r}. There are: {', '.join(bundled_names())}.")
     bundle = BUNDLES / name
     key = hashlib.sha256()  # the bundle's config names the backbone's commit
     for path in (*sorted(bundle.iterdir()), *model_code()):
@@ -83,7 +84,7 @@ def resolve_model(name: PathLike | None) -> str:
     if name in bundled_names():
         return default_model(name)
     if Path(name).exists() or name.count("/") != 1 or name.startswith((".", "/")):
-        raise ValueError(
+        raise InputError(
             f"{name} is not a model: give a model's folder, a Hub id, or one of {', '.join(bundled_names())}."
         )
     return name
@@ -99,6 +100,6 @@ def load_model(
     device, name = choose_device(device), resolve_model(name)
     config = AutoConfig.from_pretrained(name, trust_remote_code=False)
     if not isinstance(config, CaptionConfig):
-        raise ValueError(f"{name} is a {config.model_type} model, not an hf-caption one.")
+        raise InputError(f"{name} is a {config.model_type} model, not an hf-caption one.")
     with quiet_transformers():
         return AutoModel.from_pretrained(name, config=config).to(device), CaptionProcessor.from_pretrained(name)

@@ -7,6 +7,8 @@ from torch import Tensor
 from transformers import DetrConfig, ResNetConfig
 from transformers.utils import cached_file
 
+from ..models.errors import InputError
+
 _DEPTHS = {"resnet50": [3, 4, 6, 3], "resnet101": [3, 4, 23, 3]}
 _PARTS = {"conv": "convolution", "bn": "normalization", "0": "convolution", "1": "normalization"}
 
@@ -25,7 +27,7 @@ def without_timm(name: str, revision: str | None, settings: dict) -> tuple[DetrC
     """The config and the weights of a DETR checkpoint whose config.json holds `settings`."""
     trunk = settings.get("backbone", "resnet50")
     if trunk not in _DEPTHS or settings.get("dilation"):
-        raise ValueError(f"{name} is not a DETR over a plain ResNet-50 or 101: choose facebook/detr-resnet-50.")
+        raise InputError(f"{name} is not a DETR over a plain ResNet-50 or 101: choose facebook/detr-resnet-50.")
     resnet = ResNetConfig(depths=_DEPTHS[trunk], out_features=["stage4"])  # type: ignore[call-arg]
     kept = {key: value for key, value in settings.items() if "backbone" not in key}
     weights = load_file(str(cached_file(name, "model.safetensors", revision=revision)))

@@ -11,6 +11,7 @@ from huggingface_hub.errors import HfHubHTTPError
 from huggingface_hub.utils import httpx, validate_repo_id
 
 from ..files import PathLike
+from ..models.errors import InputError
 from .backbones import quiet_transformers
 from .bundled import load_model, resolve_model
 
@@ -21,7 +22,7 @@ def check_destination(repo_id: str) -> None:
     """The faults that show without a connection."""
     validate_repo_id(repo_id)
     if get_token() is None:
-        raise ValueError("Pushing needs a Hugging Face token that may write: run `hf auth login`, or set HF_TOKEN.")
+        raise InputError("Pushing needs a Hugging Face token that may write: run `hf auth login`, or set HF_TOKEN.")
 
 
 @contextmanager
@@ -53,7 +54,7 @@ def push(folder: PathLike, repo_id: str, *, private: bool = False) -> str:
     """
     check_destination(repo_id)
     if not (source := Path(resolve_model(folder))).is_dir():
-        raise ValueError(f"{os.fspath(folder)} does not exist: give a model's folder.")
+        raise InputError(f"{os.fspath(folder)} does not exist: give a model's folder.")
     model, processor = load_model(source, "cpu")
     with tempfile.TemporaryDirectory() as scratch:
         with quiet_transformers():

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from ..models.errors import InputError
 from ..models.images import open_image
 from ..models.modeling_base import CaptionModel
 from ..models.processing import CaptionProcessor
@@ -17,7 +18,7 @@ def attention_picture(
 ) -> Image.Image:
     """Caption an image with VISCON-Att, and draw it once for each word, lit where that word's attention lay."""
     if not model.config.on_grid:
-        raise ValueError("This model reads regions, which have no place on a grid to draw.")
+        raise InputError("This model reads regions, which have no place on a grid to draw.")
     photo = open_image(image)
     inputs = processor(images=photo, return_tensors="pt")
     output: Any = model.generate(**inputs, output_attentions=True, return_dict_in_generate=True, **generate_kwargs)

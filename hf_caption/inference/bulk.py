@@ -14,6 +14,7 @@ from tqdm import tqdm
 from ..devices import choose_device, choose_dtype
 from ..files import PathLike
 from ..hub.bundled import load_model
+from ..models.errors import InputError
 from ..models.images import ImageError
 from ..models.modeling_base import CaptionModel
 from ..models.options import check_count
@@ -62,11 +63,11 @@ def caption(
     check_count("batch_size", batch_size)
     paths = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     if not paths and file_list is None:
-        raise ValueError("Name an image, a folder, a glob or a file list.")
+        raise InputError("Name an image, a folder, a glob or a file list.")
     names = list_images(paths + ([] if file_list is None else read_list(file_list)))  # type: ignore[operator]
     rank, processes = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
     if sidecars and output is not None:
-        raise ValueError("Choose an output file or sidecars, not both.")
+        raise InputError("Choose an output file or sidecars, not both.")
     if output is None:
         sink = Sidecars(overwrite, names) if sidecars else Output()
     elif (suffix := Path(output).suffix.lower()) == ".jsonl":
@@ -77,12 +78,12 @@ def caption(
             Path(output), overwrite, rank, processes, ["confidence", "boxes"] * details + ["alternatives"] * several
         )
     else:
-        raise ValueError(f"The output's name must end in .jsonl or .csv, unlike {os.fspath(output)}.")
+        raise InputError(f"The output's name must end in .jsonl or .csv, unlike {os.fspath(output)}.")
     captioner, processor = prepare(model, backend, device, dtype)
     captioner.check_arguments(**generate_kwargs)
     boxes = generate_kwargs.get("boxes")
     if boxes is not None and not isinstance(boxes, str):
-        raise ValueError("boxes must be one text for all images here. The pipeline takes a list.")
+        raise InputError("boxes must be one text for all images here. The pipeline takes a list.")
 
     def rows(mine: list[str]) -> Iterator[Row]:
         with sink.held():
@@ -104,7 +105,7 @@ def prepare(
 ) -> tuple[CaptionModel, CaptionProcessor]:
     """A model that is ready for photos."""
     if backend == "onnx" and (device not in (None, "cpu") or dtype is not None):
-        raise ValueError("The ONNX back end runs on the CPU in int8: leave out --device and --dtype.")
+        raise InputError("The ONNX back end runs on the CPU in int8: leave out --device and --dtype.")
     where = choose_device("cpu" if backend == "onnx" else device)
     precision = choose_dtype(dtype, where)
     model, processor = load_model(name, where)

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ..files import PathLike, walk_files
+from ..models.errors import InputError
 from ..models.images import IMAGE_SUFFIXES
 
 logger = logging.getLogger(__name__)
@@ -52,5 +53,5 @@ def list_images(paths: Sequence[PathLike]) -> list[str]:
     if skipped:
         logger.info(f"Skipped {skipped:,} files that are not images.")
     if not names:
-        raise ValueError(f"Found no images in {', '.join(map(str, paths[:3])) or 'the list'}.")
+        raise InputError(f"Found no images in {', '.join(map(str, paths[:3])) or 'the list'}.")
     return list(names.values())

@@ -13,6 +13,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from ..files import atomically, cache_folder
+from ..models.errors import InputError
 
 Row = dict[str, Any]
 
@@ -48,7 +49,7 @@ class JsonLines(Output):
 
     def __init__(self, path: Path, overwrite: bool, rank: int, processes: int) -> None:
         if overwrite and processes > 1:
-            raise ValueError(f"Several processes cannot start {path} afresh: delete it, and leave out --overwrite.")
+            raise InputError(f"Several processes cannot start {path} afresh: delete it, and leave out --overwrite.")
         self.path, self.overwrite, self.rank = path, overwrite, rank
         self.turn = FileLock(path.with_name(f".{path.name}.lock")) if processes > 1 else nullcontext()
         self.whole = 0  # the bytes that are known to be whole rows
@@ -82,7 +83,7 @@ class JsonLines(Output):
             try:
                 stack.enter_context(FileLock(cache_folder("locks") / f"{name}-{self.rank}", timeout=0))
             except Timeout:
-                raise ValueError(f"Another run is writing {self.path}: wait for it, or choose another.") from None
+                raise InputError(f"Another run is writing {self.path}: wait for it, or choose another.") from None
             yield
 
     def _new_rows(self) -> Iterator[Row]:
@@ -106,7 +107,7 @@ class JsonLines(Output):
                 self.whole += len(record) + (0 if record.endswith(b"\n") else file.write(b"\n"))
 
     def _foreign(self) -> ValueError:
-        return ValueError(f"{self.path} holds other things than such rows: choose another output, or pass --overwrite.")
+        return InputError(f"{self.path} holds other things than such rows: choose another output, or pass --overwrite.")
 
     def take_up(self, names: list[str]) -> tuple[list[str], list[Row]]:
         if self.overwrite:

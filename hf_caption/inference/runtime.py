@@ -12,6 +12,7 @@ from filelock import FileLock
 from torch import Tensor
 
 from ..files import atomically, cache_folder
+from ..models.errors import InputError
 from ..models.modeling_base import CaptionModel
 from ..models.processing import CaptionProcessor
 
@@ -29,7 +30,7 @@ def use_onnx(model: CaptionModel, processor: CaptionProcessor) -> None:
     if not all(find_spec(name) for name in ("onnx", "onnxruntime", "onnxscript")):
         raise ImportError("The ONNX back end is not installed. In hf-caption's folder, run: pip install '.[onnx]'")
     if (backbone := model.backbone) is None:
-        raise ValueError("This model reads region features, so it has no backbone for ONNX Runtime to run.")
+        raise InputError("This model reads region features, so it has no backbone for ONNX Runtime to run.")
     backbone.engine = None
     path = cache_folder("onnx") / f"{backbone.fingerprint(_VERSION, processor.image_size)}.onnx"
     with FileLock(f"{path}.lock"):
@@ -44,7 +45,7 @@ def use_onnx(model: CaptionModel, processor: CaptionProcessor) -> None:
 
 def use_backend(model: CaptionModel, processor: CaptionProcessor, backend: str) -> None:
     if backend not in BACKENDS:
-        raise ValueError(f"backend must be one of {', '.join(BACKENDS)}, not {backend!r}.")
+        raise InputError(f"backend must be one of {', '.join(BACKENDS)}, not {backend!r}.")
     if backend == "onnx":
         use_onnx(model, processor)
 
@@ -74,7 +75,7 @@ class _Engine:
 
     def __call__(self, pixel_values: Tensor) -> Tensor:
         if pixel_values.shape[1:] != (3, self.image_size, self.image_size):
-            raise ValueError(f"The ONNX export reads images of {self.image_size} pixels: use the model's processor.")
+            raise InputError(f"The ONNX export reads images of {self.image_size} pixels: use the model's processor.")
         images, cores = pixel_values.float().cpu().numpy()[:, None], torch.get_num_threads()
         # An image a core wastes less than all cores on each image, if there are images enough.
         workers = cores if len(images) >= 2 * cores else 1

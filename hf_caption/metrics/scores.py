@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..models.errors import InputError
 from .cider import Cider
 from .fluency import dangles, repeats
 from .ngrams import count_ngrams
@@ -28,9 +29,9 @@ class Statistics:
     @classmethod
     def of(cls, predictions: Sequence[str], references: Sequence[Sequence[str]]) -> "Statistics":
         if not predictions or len(predictions) != len(references):
-            raise ValueError(f"Got {len(predictions)} predictions for {len(references)} images: give one for each.")
+            raise InputError(f"Got {len(predictions)} predictions for {len(references)} images: give one for each.")
         if any(isinstance(group, str) or not len(group) for group in references):
-            raise ValueError("Each image needs a list of one reference caption or more.")
+            raise InputError("Each image needs a list of one reference caption or more.")
         candidates = [tokenize(caption) for caption in predictions]
         truths = [[tokenize(caption) for caption in group] for group in references]
         counted = [[count_ngrams(truth) for truth in group] for group in truths]

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from .configuration import PAD, UNK, BoFiCapConfig
+from .errors import InputError
 
 TYPES = ("END", "NP", "VP", "CP")
 END = 0
@@ -25,36 +26,36 @@ class Box(NamedTuple):
 
 def _pinned_ids(text: str, vocabulary: list[str] | None) -> tuple[int, ...]:
     if vocabulary is None:
-        raise ValueError("Pinned words need config.vocabulary, which this model lacks.")
+        raise InputError("Pinned words need config.vocabulary, which this model lacks.")
     ids = []
     for word in unicodedata.normalize("NFC", text).lower().replace("\u2019", "'").split():
         try:
             ids.append(vocabulary.index(word, UNK + 1))
         except ValueError:
-            raise ValueError(f"The pinned word {word!r} is not in this model's vocabulary: choose another.") from None
+            raise InputError(f"The pinned word {word!r} is not in this model's vocabulary: choose another.") from None
     return tuple(ids)
 
 
 def parse_boxes(text: str, config: BoFiCapConfig, max_words: int) -> list[Box]:
     if not isinstance(text, str) or not text.strip():
-        raise ValueError(f"boxes must be text that names at least one box, not {text!r}. {_EXAMPLE}")
+        raise InputError(f"boxes must be text that names at least one box, not {text!r}. {_EXAMPLE}")
     boxes, at = [], 0
     while at < len(text):
         match = _BOX.match(text, at)
         if match is None:
-            raise ValueError(f"Cannot read boxes at {text[at:].strip()[:40]!r}. {_EXAMPLE}")
+            raise InputError(f"Cannot read boxes at {text[at:].strip()[:40]!r}. {_EXAMPLE}")
         name, count, words = match.groups()
         if name.upper() not in TYPES[1:]:
-            raise ValueError(f"Unknown box type {name!r} in boxes: use NP, VP or CP.")
+            raise InputError(f"Unknown box type {name!r} in boxes: use NP, VP or CP.")
         pinned = () if words is None else _pinned_ids(words, config.vocabulary)
         boxes.append(Box(TYPES.index(name.upper()), int(count or len(pinned)), pinned))
         if boxes[-1].length == 0:
-            raise ValueError(f"The box {match[0].strip()} is empty: all boxes need one word or more.")
+            raise InputError(f"The box {match[0].strip()} is empty: all boxes need one word or more.")
         at = match.end()
     if len(boxes) > config.max_boxes:
-        raise ValueError(f"{len(boxes)} boxes are too many: this model takes at most {config.max_boxes}.")
+        raise InputError(f"{len(boxes)} boxes are too many: this model takes at most {config.max_boxes}.")
     if (total := sum(box.length for box in boxes)) > max_words:
-        raise ValueError(f"The boxes hold {total} words, and at most {max_words} fit: shorten them.")
+        raise InputError(f"The boxes hold {total} words, and at most {max_words} fit: shorten them.")
     return boxes
 
 
@@ -72,7 +73,7 @@ class Boxes(NamedTuple):
         """One text for all rows, or a list with one for each."""
         if isinstance(text, list | tuple):
             if len(text) != rows:
-                raise ValueError(f"boxes must be one text, or a list of {rows}, one a row; this list has {len(text)}.")
+                raise InputError(f"boxes must be one text, or a list of {rows}, one a row; this list has {len(text)}.")
             parsed = [parse_boxes(one, config, max_words) for one in text]
         else:
             parsed = [parse_boxes(text, config, max_words)] * rows  # type: ignore[arg-type]

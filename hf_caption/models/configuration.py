@@ -6,6 +6,8 @@ from huggingface_hub.dataclasses import strict
 from transformers import AutoConfig, PreTrainedConfig
 from transformers.configuration_utils import SubConfigSpec
 
+from .errors import InputError
+
 FORMAT_VERSION = 1
 
 # The first four ids of every vocabulary.
@@ -58,7 +60,7 @@ class CaptionConfig(PreTrainedConfig):
 
     def __post_init__(self, **kwargs: Any) -> None:
         if self.format_version > FORMAT_VERSION:
-            raise ValueError(
+            raise InputError(
                 f"This model has format version {self.format_version}, and this hf-caption reads up to "
                 f"{FORMAT_VERSION}. Upgrade hf-caption."
             )
@@ -76,25 +78,25 @@ class CaptionConfig(PreTrainedConfig):
         sizes = ("grid_size", "feature_size", "max_words", "hidden_size", "intermediate_size", "num_attention_heads")
         for name in (*sizes, "num_regions", "decoder_layers"):
             if getattr(self, name) < 1:
-                raise ValueError(f"{name} must be 1 or more, not {getattr(self, name)}.")
+                raise InputError(f"{name} must be 1 or more, not {getattr(self, name)}.")
         for name in ("dropout", "feature_dropout", "label_smoothing"):
             if not 0 <= getattr(self, name) < 1:
-                raise ValueError(f"{name} must be at least 0 and below 1, not {getattr(self, name)}.")
+                raise InputError(f"{name} must be at least 0 and below 1, not {getattr(self, name)}.")
         if self.hidden_size % self.num_attention_heads:
-            raise ValueError(f"hidden_size ({self.hidden_size}) must be a multiple of num_attention_heads.")
+            raise InputError(f"hidden_size ({self.hidden_size}) must be a multiple of num_attention_heads.")
         if self.vocab_size <= len(SPECIAL_TOKENS):
-            raise ValueError(f"vocab_size must leave room for a word after the {len(SPECIAL_TOKENS)} special tokens.")
+            raise InputError(f"vocab_size must leave room for a word after the {len(SPECIAL_TOKENS)} special tokens.")
         if self.vocabulary is not None and len(self.vocabulary) != self.vocab_size:
-            raise ValueError(f"vocabulary has {len(self.vocabulary)} tokens, but vocab_size is {self.vocab_size}.")
+            raise InputError(f"vocabulary has {len(self.vocabulary)} tokens, but vocab_size is {self.vocab_size}.")
 
     def validate_merging(self) -> None:
         if self.kept_patches and min(self.kept_patches) < 1:
-            raise ValueError(f"kept_patches must all be 1 or more, not {self.kept_patches}.")
+            raise InputError(f"kept_patches must all be 1 or more, not {self.kept_patches}.")
         if self.kept_patches and isinstance(vision := self.vision_config, PreTrainedConfig):
             if vision.model_type != "siglip_vision_model":
-                raise ValueError(f"kept_patches needs a SigLIP backbone, not {vision.model_type}.")
+                raise InputError(f"kept_patches needs a SigLIP backbone, not {vision.model_type}.")
             if len(self.kept_patches) > vision.num_hidden_layers:
-                raise ValueError(f"kept_patches has more entries than the {vision.num_hidden_layers} backbone layers.")
+                raise InputError(f"kept_patches has more entries than the {vision.num_hidden_layers} backbone layers.")
 
     def to_diff_dict(self) -> dict[str, Any]:
         """What is saved: the settings, and where a reader without the package finds the code."""
@@ -133,11 +135,11 @@ class BoFiCapConfig(CaptionConfig):
 
     def validate_boxes(self) -> None:
         if self.box_level != -1 and self.box_level < 1:
-            raise ValueError(f"box_level must be -1, or 1 or more, not {self.box_level}.")
+            raise InputError(f"box_level must be -1, or 1 or more, not {self.box_level}.")
         if self.max_boxes < 1:
-            raise ValueError(f"max_boxes must be 1 or more, not {self.max_boxes}.")
+            raise InputError(f"max_boxes must be 1 or more, not {self.max_boxes}.")
         if not self.fill_modes or not set(self.fill_modes) <= {"na", "sa"}:
-            raise ValueError(f"fill_modes must hold 'na', 'sa' or both, not {self.fill_modes!r}.")
+            raise InputError(f"fill_modes must hold 'na', 'sa' or both, not {self.fill_modes!r}.")
 
 
 @strict
@@ -177,9 +179,9 @@ class VisconConfig(CaptionConfig):
 
     def validate_convolution(self) -> None:
         if self.kernel_size < 1:
-            raise ValueError(f"kernel_size must be 1 or more, not {self.kernel_size}.")
+            raise InputError(f"kernel_size must be 1 or more, not {self.kernel_size}.")
         if self.attention not in (None, "dot", "additive"):
-            raise ValueError(f"attention must be 'dot', 'additive' or None, not {self.attention!r}.")
+            raise InputError(f"attention must be 'dot', 'additive' or None, not {self.attention!r}.")
 
 
 @strict

@@ -17,6 +17,7 @@ from transformers import (
 )
 
 from .configuration import BOS, EOS, PAD, UNK, CaptionConfig
+from .errors import InputError
 from .options import Options, check_count
 
 NEVER = float("-inf")
@@ -51,17 +52,17 @@ class SearchOptions(Options):
         check_count("num_beams", self.num_beams)
         check_count("min_new_tokens", self.min_new_tokens, least=0)
         if not isinstance(self.early_stopping, bool):
-            raise ValueError(f"early_stopping must be True or False, not {self.early_stopping!r}.")
+            raise InputError(f"early_stopping must be True or False, not {self.early_stopping!r}.")
         if self.do_sample and self.num_beams > 1:
-            raise ValueError("Choose do_sample=True or num_beams above 1, not both.")
+            raise InputError("Choose do_sample=True or num_beams above 1, not both.")
         if not self.do_sample and (self.top_k or self.top_p is not None):
-            raise ValueError("top_k and top_p have no effect without do_sample=True.")
+            raise InputError("top_k and top_p have no effect without do_sample=True.")
         if not self.do_sample and self.num_return_sequences > self.num_beams:
-            raise ValueError("num_return_sequences needs do_sample=True, or at least as many beams.")
+            raise InputError("num_return_sequences needs do_sample=True, or at least as many beams.")
 
     def check_against(self, config: CaptionConfig) -> None:
         if self.min_new_tokens > (limit := self.word_limit(config)):
-            raise ValueError(f"min_new_tokens is {self.min_new_tokens}, and at most {limit} words fit.")
+            raise InputError(f"min_new_tokens is {self.min_new_tokens}, and at most {limit} words fit.")
 
     def processors(self) -> LogitsProcessorList:
         chosen = LogitsProcessorList()
@@ -173,6 +174,6 @@ def beam_search(
 
     kept, kept_scores = kept[:, : options.num_return_sequences], kept_scores[:, : options.num_return_sequences]
     if kept_scores.isinf().any():
-        raise ValueError("Fewer captions are possible under these arguments than num_return_sequences asks for.")
+        raise InputError("Fewer captions are possible under these arguments than num_return_sequences asks for.")
     sequences = kept.flatten(0, 1)
     return sequences[:, : int((sequences != PAD).sum(1).max())], kept_scores.flatten()

@@ -6,6 +6,7 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from .configuration import PAD
+from .errors import InputError
 from .modeling_base import GenerateOutput
 from .options import Options
 
@@ -36,4 +37,4 @@ def distinct_captions(
                 torch.stack([score for _, (score, _) in kept]),
                 [boxes for _, (_, boxes) in kept],
             )
-    raise ValueError(f"Found only {min(map(len, found))} different captions for an image: lower num_return_sequences.")
+    raise InputError(f"Found only {min(map(len, found))} different captions for an image: lower num_return_sequences.")

@@ -12,6 +12,8 @@ from typing import IO, Any
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
+from .errors import InputError
+
 MAX_PIXELS = 250_000_000  # above a 200-megapixel phone photo
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".avif", ".heic", ".heif"}
@@ -30,7 +32,7 @@ _UPRIGHT = {
 }
 
 
-class ImageError(ValueError):
+class ImageError(InputError):
     """An image cannot be used. The message names it and the cause."""
 
 
@@ -99,7 +101,7 @@ def _stream(source: Any, timeout: float | None) -> IO[bytes]:
 def _identify(stream: IO[bytes]) -> Image.Image:
     head = stream.read(16)
     if not head:
-        raise ValueError("the file is empty")
+        raise InputError("the file is empty")
     is_heic = head[4:8] == b"ftyp" and head[8:12] in _HEIC_BRANDS
     if is_heic:
         try:
@@ -122,13 +124,13 @@ def _identify(stream: IO[bytes]) -> Image.Image:
         raise
     except UnidentifiedImageError:
         if is_heic and "HEIF" not in formats:
-            raise ValueError("HEIC needs its decoder: pip install pillow-heif") from None
-        raise ValueError("it is not an image in a known format, or its header is broken") from None
+            raise InputError("HEIC needs its decoder: pip install pillow-heif") from None
+        raise InputError("it is not an image in a known format, or its header is broken") from None
 
 
 def _to_rgb(image: Image.Image, for_size: int | None = None) -> Image.Image:
     if not 0 < image.width * image.height <= MAX_PIXELS:
-        raise ValueError(f"its size is {image.width}x{image.height}, and the limit is 1 to {MAX_PIXELS:,} pixels")
+        raise InputError(f"its size is {image.width}x{image.height}, and the limit is 1 to {MAX_PIXELS:,} pixels")
     if for_size:
         image.draft(None, (2 * for_size, 2 * for_size))
     image.load()

@@ -15,6 +15,7 @@ from transformers.utils import ModelOutput
 
 from .backbone import Backbone
 from .configuration import CaptionConfig
+from .errors import InputError
 from .layers import FeatureEncoder, Memory, Words
 from .options import Options
 from .pipeline import CaptionPipeline  # noqa: F401  (as remote code, only imported files are there to be saved again)
@@ -99,13 +100,13 @@ class CaptionModel(PreTrainedModel, GenerationMixin):  # type: ignore[misc]
 
     def load_trained_state(self, state: dict[str, Tensor]) -> None:
         if odd := sorted(set(state) ^ set(self.trained_state())):
-            raise ValueError(f"These weights are of another model: they differ in {', '.join(odd[:3])}.")
+            raise InputError(f"These weights are of another model: they differ in {', '.join(odd[:3])}.")
         self.load_state_dict(state, strict=False)
 
     def get_image_features(self, pixel_values: Tensor) -> Tensor:
         """The backbone's output: what `image_features` takes, and what the feature cache holds."""
         if self.backbone is None:
-            raise ValueError(
+            raise InputError(
                 "This model was trained on region features and has no backbone for photos. "
                 f"Pass image_features of shape (images, regions, {self.config.feature_size})."
             )
@@ -120,25 +121,25 @@ class CaptionModel(PreTrainedModel, GenerationMixin):  # type: ignore[misc]
         if pixel_values is not None and image_features is None:
             image_features = self.get_image_features(pixel_values)
         elif pixel_values is not None or image_features is None:
-            raise ValueError("Pass either pixel_values or image_features.")
+            raise InputError("Pass either pixel_values or image_features.")
         shape, width = tuple(image_features.shape), self.config.feature_size
         tokens = 1 + self.config.grid_size**2 if self.encoder.on_grid else None
         if len(shape) != 3 or 0 in shape or shape[2] != width or tokens not in (None, shape[1]):
-            raise ValueError(f"image_features must have shape (images, {tokens or 'regions'}, {width}), not {shape}.")
+            raise InputError(f"image_features must have shape (images, {tokens or 'regions'}, {width}), not {shape}.")
         weight = self.encoder.project.weight
         if image_attention_mask is not None:
             image_attention_mask = image_attention_mask.to(weight.device, torch.bool)
             if image_attention_mask.shape != shape[:2] or not image_attention_mask.any(1).all():
-                raise ValueError(f"image_attention_mask must have shape {shape[:2]} and keep a region of each image.")
+                raise InputError(f"image_attention_mask must have shape {shape[:2]} and keep a region of each image.")
         return self.encoder(image_features.to(weight), image_attention_mask)
 
     def check_labels(self, labels: Tensor, memory: Memory) -> Tensor:
         """Labels with -100 turned into padding. Each image has the same number of rows, next to each other."""
         images = len(memory.states)
         if labels.ndim != 2 or len(labels) % images:
-            raise ValueError(f"labels must have a row, or equally many rows, for each of the {images} images.")
+            raise InputError(f"labels must have a row, or equally many rows, for each of the {images} images.")
         if labels.shape[1] > self.config.max_words + 1:
-            raise ValueError(f"labels hold at most {self.config.max_words} words and the end token: cut them.")
+            raise InputError(f"labels hold at most {self.config.max_words} words and the end token: cut them.")
         return labels.clamp(min=0)
 
     def decode(self, memory: Memory, options: Any) -> GenerateOutput:
@@ -171,7 +172,7 @@ class CaptionModel(PreTrainedModel, GenerationMixin):  # type: ignore[misc]
         with `return_dict_in_generate=True`.
         """
         if input_ids is not None and input_ids.numel():  # the image-text-to-text pipeline passes an empty prompt
-            raise ValueError(f"{type(self).__name__} takes no text prompt.")
+            raise InputError(f"{type(self).__name__} takes no text prompt.")
         options = self.check_arguments(generation_config, **kwargs)
         output = self.decode(self.encode(pixel_values, image_features, image_attention_mask), options)
         return output if options.return_dict_in_generate else output.sequences

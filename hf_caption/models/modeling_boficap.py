@@ -11,6 +11,7 @@ from .bounding import Bounding
 from .boxes import TYPES, Boxes, Layout, copy_sources, parse_boxes
 from .configuration import BOS, EOS, PAD, BoFiCapConfig
 from .distinct import distinct_captions
+from .errors import InputError
 from .layers import Decoder, LayerCache, Memory, without_text
 from .modeling_base import CaptionModel, CaptionOutput, GenerateOutput, Rollout
 from .options import Options, check_count
@@ -40,18 +41,18 @@ class BoFiCapOptions(Options):
         super().__post_init__()
         check_count("length", self.length)
         if self.mode not in ("na", "sa"):
-            raise ValueError(f"Unknown mode {self.mode!r}: use 'na' (all boxes at once) or 'sa' (a box at a time).")
+            raise InputError(f"Unknown mode {self.mode!r}: use 'na' (all boxes at once) or 'sa' (a box at a time).")
         if self.fixed_shapes and (self.mode != "na" or self.boxes is not None or self.num_return_sequences > 1):
-            raise ValueError("fixed_shapes is for mode 'na', with no boxes and one caption an image.")
+            raise InputError("fixed_shapes is for mode 'na', with no boxes and one caption an image.")
         if self.boxes is not None and (self.length or self.do_sample or self.num_return_sequences > 1):
-            raise ValueError("boxes fix the caption, so they cannot go with length, do_sample or num_return_sequences.")
+            raise InputError("boxes fix the caption, so they cannot go with length, do_sample or num_return_sequences.")
 
     def check_against(self, config: BoFiCapConfig) -> None:
         if self.mode not in config.fill_modes:
-            raise ValueError(f"This model was not trained for mode {self.mode!r}: use {config.fill_modes[0]!r}.")
+            raise InputError(f"This model was not trained for mode {self.mode!r}: use {config.fill_modes[0]!r}.")
         limit = self.word_limit(config)
         if self.length is not None and self.length > limit:
-            raise ValueError(f"length is {self.length}, and at most {limit} words fit.")
+            raise InputError(f"length is {self.length}, and at most {limit} words fit.")
         if self.boxes is not None and not isinstance(self.boxes, list | tuple):
             parse_boxes(self.boxes, config, limit)  # type: ignore[arg-type]
 
@@ -128,7 +129,7 @@ class BoFiCapModel(CaptionModel):
         elif labels is None:
             bounds = self.bounding.generate(memory, config.max_words)
         else:
-            raise ValueError("BoFiCap needs each caption's boxes beside its labels, such as boxes=['NP:3 VP:2 NP:2'].")
+            raise InputError("BoFiCap needs each caption's boxes beside its labels, such as boxes=['NP:3 VP:2 NP:2'].")
         layout, cache = Layout.of(bounds), self.decoder.start(memory)
         if labels is None:
             return CaptionOutput(logits=self.words.logits(self._na_states(cache, layout, bounds.pinned)))
@@ -136,7 +137,7 @@ class BoFiCapModel(CaptionModel):
         labels = self.check_labels(labels, memory)
         labels = labels.masked_fill(labels == EOS, PAD)
         if not torch.equal((labels != PAD).sum(1), bounds.lengths.sum(1)):
-            raise ValueError("The lengths of each caption's boxes must add up to its number of words.")
+            raise InputError("The lengths of each caption's boxes must add up to its number of words.")
         labels = labels[:, : layout.real.shape[1]]
         hinted = self._chance(config.length_hint_rate, len(labels))
         revealed = self._chance(config.reveal_rate, len(labels), 1) & self._chance(0.35, *bounds.types.shape)

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .configuration import BOS, EOS, PAD, CaptionNAICConfig
+from .errors import InputError
 from .layers import Decoder, Memory
 from .modeling_base import CaptionModel, CaptionOutput, GenerateOutput, Rollout
 from .options import Options
@@ -18,7 +19,7 @@ class NAICOptions(Options):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.do_sample or self.num_return_sequences > 1:
-            raise ValueError("NAIC gives one caption an image: it cannot honour do_sample or num_return_sequences.")
+            raise InputError("NAIC gives one caption an image: it cannot honour do_sample or num_return_sequences.")
 
 
 class CaptionNAICModel(CaptionModel):

@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from .autoregressive import AutoregressiveModel, shifted
 from .configuration import PAD, VisconConfig
 from .decoding import NEVER, SearchOptions
+from .errors import InputError
 from .layers import Memory, Packing, dropout
 from .linear import Linear
 from .modeling_base import GenerateOutput
@@ -24,9 +25,9 @@ class VisconOptions(SearchOptions):
     def check_against(self, config: VisconConfig) -> None:  # type: ignore[override]
         super().check_against(config)
         if self.output_attentions and config.attention is None:
-            raise ValueError("This is VISCON-Base, which has no attention to output.")
+            raise InputError("This is VISCON-Base, which has no attention to output.")
         if self.output_attentions and not self.return_dict_in_generate:
-            raise ValueError("output_attentions needs return_dict_in_generate=True.")
+            raise InputError("output_attentions needs return_dict_in_generate=True.")
 
 
 @dataclass

@@ -6,6 +6,7 @@ from typing import Any, Self
 from transformers import GenerationConfig
 
 from .configuration import CaptionConfig
+from .errors import InputError
 
 # Arguments that any model honours at these values, because they then ask for nothing.
 _NEUTRAL = {
@@ -22,7 +23,7 @@ _NEUTRAL = {
 
 def check_count(name: str, value: object, least: int = 1) -> None:
     if value is not None and (isinstance(value, bool) or not isinstance(value, int) or value < least):
-        raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+        raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,9 +41,9 @@ class Options:
         check_count("max_new_tokens", self.max_new_tokens)
         check_count("num_return_sequences", self.num_return_sequences)
         if not self.temperature > 0:
-            raise ValueError(f"temperature must be above 0, not {self.temperature!r}.")
+            raise InputError(f"temperature must be above 0, not {self.temperature!r}.")
         if self.temperature != 1 and not self.do_sample:
-            raise ValueError("temperature has no effect without do_sample=True.")
+            raise InputError("temperature has no effect without do_sample=True.")
 
     def word_limit(self, config: CaptionConfig) -> int:
         return min(self.max_new_tokens or config.max_words, config.max_words)
@@ -64,5 +65,5 @@ class Options:
         known = list(cls.__dataclass_fields__)  # torch.compile cannot follow `fields`
         refused = [k for k, v in values.items() if k not in known and not (k in _NEUTRAL and v == _NEUTRAL[k])]
         if refused:
-            raise ValueError(f"{model_name} cannot honour {', '.join(refused)}. It takes: {', '.join(known)}.")
+            raise InputError(f"{model_name} cannot honour {', '.join(refused)}. It takes: {', '.join(known)}.")
         return cls(**{name: value for name, value in values.items() if name in known})

@@ -6,6 +6,7 @@ from typing import Any
 
 from transformers import Pipeline
 
+from .errors import InputError
 from .images import open_image
 from .processing import CaptionProcessor
 
@@ -48,7 +49,7 @@ class CaptionPipeline(Pipeline):
         **kwargs: Any,
     ) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
         if twice := sorted(kwargs.keys() & (generate_kwargs or {}).keys()):
-            raise ValueError(f"{', '.join(twice)} is given both directly and in generate_kwargs: keep one.")
+            raise InputError(f"{', '.join(twice)} is given both directly and in generate_kwargs: keep one.")
         for loading_only in ("local_files_only", "trust_remote_code"):
             kwargs.pop(loading_only, None)
         return (
@@ -59,14 +60,14 @@ class CaptionPipeline(Pipeline):
 
     def __call__(self, inputs: Any = None, images: Any = None, **kwargs: Any) -> Any:  # type: ignore[override]
         if (inputs is None) == (images is None):
-            raise ValueError("Pass an image or a list of images, either first or as images=.")
+            raise InputError("Pass an image or a list of images, either first or as images=.")
         inputs = images if inputs is None else inputs
         boxes = kwargs.get("boxes", (kwargs.get("generate_kwargs") or {}).get("boxes"))
         if not isinstance(inputs, list | tuple):
             return super().__call__(inputs, **kwargs)
         if isinstance(boxes, list | tuple):  # each image takes its own boxes into whichever batch it joins
             if len(boxes) != len(inputs):
-                raise ValueError(f"boxes must be one text, or a list of {len(inputs)}; this list has {len(boxes)}.")
+                raise InputError(f"boxes must be one text, or a list of {len(inputs)}; this list has {len(boxes)}.")
             inputs = [{"image": image, "boxes": own} for image, own in zip(inputs, boxes, strict=True)]
         return super().__call__(list(inputs), **kwargs) if inputs else []
 

@@ -10,6 +10,7 @@ from PIL import Image
 from transformers import BatchFeature, PreTrainedTokenizerBase, ProcessorMixin
 from transformers.utils import cached_file
 
+from .errors import InputError
 from .images import open_image
 
 _FETCHING = ("cache_dir", "local_files_only", "revision", "subfolder", "token")
@@ -51,7 +52,7 @@ class CaptionProcessor(ProcessorMixin):
         if images is not None:
             images = images if isinstance(images, list | tuple) else [images]
             if not images:
-                raise ValueError("images is empty: pass at least one.")
+                raise InputError("images is empty: pass at least one.")
             data["pixel_values"] = np.stack([self.pixels(image) for image in images])
         if text is not None:
             texts = [text] if isinstance(text, str) else text
@@ -59,9 +60,9 @@ class CaptionProcessor(ProcessorMixin):
             settings = {"padding": True, "add_special_tokens": any(texts)} | kwargs
             data["input_ids"] = self.tokenizer(texts, **settings)["input_ids"]
         elif kwargs.keys() - {"padding"}:
-            raise ValueError(f"Without text, the processor has no use for: {', '.join(kwargs)}.")
+            raise InputError(f"Without text, the processor has no use for: {', '.join(kwargs)}.")
         if not data:
-            raise ValueError("Pass images, text or both.")
+            raise InputError("Pass images, text or both.")
         return BatchFeature(data, tensor_type=return_tensors)
 
     def pixels(self, image: Any) -> np.ndarray:
@@ -80,7 +81,7 @@ class CaptionProcessor(ProcessorMixin):
         """Refuse a tokenizer that would turn the ids of a model with this config into the wrong words."""
         tokens = self.tokenizer.convert_ids_to_tokens(list(range(len(self.tokenizer))))
         if settings.get("vocab_size", len(tokens)) != len(tokens) or (settings.get("vocabulary") or tokens) != tokens:
-            raise ValueError(f"The tokenizer of {name} does not match the model's vocabulary: restore tokenizer.json.")
+            raise InputError(f"The tokenizer of {name} does not match the model's vocabulary: restore tokenizer.json.")
 
     @classmethod
     def from_pretrained(cls, pretrained_model_name_or_path: Any, *args: Any, **kwargs: Any) -> Any:

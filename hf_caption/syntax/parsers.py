@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
+from ..models.errors import InputError
 from .chunks import Chunker
 from .dependencies import Word, dependency_tree
 from .trees import Tree, letters, read_trees, spelling
@@ -71,12 +72,12 @@ class TreeFile:
         try:
             self.trees = {spelling(tree): tree for tree in read_trees(path.read_text(encoding="utf-8-sig"))}
         except ValueError as error:
-            raise ValueError(f"Cannot read the trees in {path}: {error}") from error
+            raise InputError(f"Cannot read the trees in {path}: {error}") from error
 
     def parse(self, captions: Captions) -> Iterator[Tree]:
         for words in captions:
             if (tree := self.trees.get("".join(map(letters, words)))) is None:
-                raise ValueError(
+                raise InputError(
                     f"{self.path} has no tree for the caption {' '.join(words)!r}: add one, or use a parser."
                 )
             yield tree
@@ -131,7 +132,7 @@ def load_parser(name: str, model: str | None = None) -> Parser:
     if name == "chunks":
         return Chunker()
     if not Path(name).is_file():
-        raise ValueError(
+        raise InputError(
             f"parser must be auto, spacy, benepar, chunks or a file of trees, and {name!r} is none of these."
         )
     return TreeFile(Path(name))

@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
+from ..models.errors import InputError
+
 
 class Tree(NamedTuple):
     """A phrase with children, or a tagged word."""
@@ -29,7 +31,7 @@ def read_trees(text: str) -> Iterator[Tree]:
         if token == "(":
             open_nodes.append([])
         elif not open_nodes:
-            raise ValueError(f"{token!r} stands outside any bracketed tree.")
+            raise InputError(f"{token!r} stands outside any bracketed tree.")
         elif token != ")":
             open_nodes[-1].append(token)
         else:
@@ -44,7 +46,7 @@ def read_trees(text: str) -> Iterator[Tree]:
             else:
                 yield tree
     if open_nodes:
-        raise ValueError("A bracketed tree is never closed.")
+        raise InputError("A bracketed tree is never closed.")
 
 
 def letters(word: str) -> str:

@@ -15,6 +15,7 @@ from ..data.vocabulary import build_vocabulary, make_tokenizer
 from ..hub.backbones import load_backbone
 from ..models.backbone import Backbone
 from ..models.configuration import CaptionConfig
+from ..models.errors import InputError
 from ..models.modeling_base import CaptionModel
 from ..models.processing import CaptionProcessor
 from ..registration import FAMILIES
@@ -29,13 +30,13 @@ def make_config(settings: dict[str, Any], **derived: Any) -> CaptionConfig:
     classes = {family.config_class.model_type: family.config_class for family in FAMILIES}  # type: ignore[union-attr]
     settings = dict(settings)
     if (config_class := classes.get(settings.pop("type", None))) is None:
-        raise ValueError(f"The recipe's model.type must be one of {', '.join(classes)}.")
+        raise InputError(f"The recipe's model.type must be one of {', '.join(classes)}.")
     if unknown := sorted(settings.keys() - ({field.name for field in fields(config_class)} - _DERIVED)):
-        raise ValueError(f"The recipe is wrong at model.{unknown[0]}: {config_class.model_type} has no such setting.")
+        raise InputError(f"The recipe is wrong at model.{unknown[0]}: {config_class.model_type} has no such setting.")
     try:
         return config_class(**settings, **derived)  # type: ignore[return-value]
     except StrictDataclassError as error:
-        raise ValueError(f"The recipe's model is wrong: {error.__cause__ or error}") from None
+        raise InputError(f"The recipe's model is wrong: {error.__cause__ or error}") from None
 
 
 def new_captioner(recipe: Recipe, captions: Sequence[Sequence[str]], regions: RegionFiles | None) -> Captioner:
@@ -44,7 +45,7 @@ def new_captioner(recipe: Recipe, captions: Sequence[Sequence[str]], regions: Re
     configure = partial(make_config, recipe.model, vocab_size=len(vocabulary), vocabulary=vocabulary)
     if recipe.backbone is None:
         if regions is None:
-            raise ValueError("The recipe has no backbone: name region features with --features, or set a backbone.")
+            raise InputError("The recipe has no backbone: name region features with --features, or set a backbone.")
         model, processor = (
             _over(None, configure(feature_size=regions.width)),
             CaptionProcessor(make_tokenizer(vocabulary)),
@@ -64,7 +65,7 @@ def new_captioner(recipe: Recipe, captions: Sequence[Sequence[str]], regions: Re
                 processor(images=Image.new("RGB", (1, 1)), return_tensors="pt")["pixel_values"]
             ).shape[-1]
         except (RuntimeError, ValueError) as error:
-            raise ValueError(
+            raise InputError(
                 f"{recipe.backbone} cannot read images of {processor.image_size} pixels: {error}"
             ) from None
         model = _over(backbone, config)

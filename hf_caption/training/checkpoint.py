@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from ..files import atomically
+from ..models.errors import InputError
 
 FORMAT_VERSION = 1
 
@@ -43,13 +44,13 @@ class Checkpoint:
             with safe_open(path, "pt") as file:
                 metadata, names = file.metadata(), file.keys()
                 if int(metadata["format_version"]) > FORMAT_VERSION:
-                    raise ValueError(f"{path} has format version {metadata['format_version']}: upgrade hf-caption.")
+                    raise InputError(f"{path} has format version {metadata['format_version']}: upgrade hf-caption.")
                 checkpoint = cls(path, Progress(**json.loads(metadata["progress"])))
                 for name in names:
                     part, key = name.split("/", 1)
                     getattr(checkpoint, part)[key] = file.get_tensor(name).clone()
         except SafetensorError as error:
-            raise ValueError(
+            raise InputError(
                 f"The checkpoint {path} is damaged ({error}): restore it, or choose another output."
             ) from None
         return checkpoint
@@ -75,7 +76,7 @@ class Checkpoint:
         if self.progress.step and next_stage != self.progress.stage:
             changed.append(f"it stopped in the stage {self.progress.stage}, and the recipe goes on with {next_stage}")
         if changed:
-            raise ValueError(
+            raise InputError(
                 f"Cannot resume the run in {self.path.parent.parent}: {'; '.join(changed)}. "
                 "Restore the settings, or choose another output folder."
             )

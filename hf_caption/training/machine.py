@@ -11,6 +11,7 @@ from accelerate import Accelerator, DistributedDataParallelKwargs
 from accelerate.state import AcceleratorState
 from filelock import FileLock, Timeout
 
+from ..models.errors import InputError
 from .recipe import Recipe
 
 
@@ -52,7 +53,7 @@ def make_accelerator(recipe: Recipe, output: Path) -> Iterator[Accelerator]:
 def claimed(output: Path, accelerator: Accelerator) -> Iterator[None]:
     """Hold the output folder, unless it has files that training would overwrite, or another run holds it."""
     if output.exists() and not (output / "training" / "lock").exists() and (output.is_file() or any(output.iterdir())):
-        raise ValueError(f"{output} is not empty and holds no run to resume: choose a new output folder.")
+        raise InputError(f"{output} is not empty and holds no run to resume: choose a new output folder.")
     accelerator.wait_for_everyone()
     with ExitStack() as stack:
         if accelerator.is_main_process:
@@ -61,7 +62,7 @@ def claimed(output: Path, accelerator: Accelerator) -> Iterator[None]:
             try:
                 stack.enter_context(FileLock(output / "training" / "lock.held", timeout=0))
             except Timeout:
-                raise ValueError(
+                raise InputError(
                     f"Another run is training in {output}: wait for it, or choose another folder."
                 ) from None
         if not accelerator.trackers:

@@ -8,6 +8,8 @@ from typing import Any, Literal
 import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from ..models.errors import InputError
+
 RECIPES = Path(__file__).parent / "recipes"
 
 
@@ -78,7 +80,7 @@ def _read_yaml(text: str, name: object) -> Any:
     try:
         return yaml.load(text, _Loader)
     except yaml.YAMLError as error:
-        raise ValueError(f"{name} is not valid YAML: {error}") from None
+        raise InputError(f"{name} is not valid YAML: {error}") from None
 
 
 def read_overrides(settings: Iterable[str]) -> dict[str, Any]:
@@ -87,7 +89,7 @@ def read_overrides(settings: Iterable[str]) -> dict[str, Any]:
     for setting in settings:
         key, equals, value = setting.partition("=")
         if not (key and equals):
-            raise ValueError(f"Write a setting as key=value, such as epochs=3, not {setting!r}.")
+            raise InputError(f"Write a setting as key=value, such as epochs=3, not {setting!r}.")
         overrides[key] = _read_yaml(value, f"The value of {key}")
     return overrides
 
@@ -96,10 +98,10 @@ def load_recipe(name: str | Path, overrides: Mapping[str, Any] | None = None, fi
     """A bundled recipe or a YAML file. An override's key is a dotted path, and a bare stage setting sets all stages."""
     path = RECIPES / f"{name}.yaml" if str(name) in recipe_names() else Path(name)
     if not path.is_file():
-        raise ValueError(f"No recipe is called {name}: give a YAML file, or one of {', '.join(recipe_names())}.")
+        raise InputError(f"No recipe is called {name}: give a YAML file, or one of {', '.join(recipe_names())}.")
     settings = _read_yaml(path.read_text(encoding="utf-8-sig"), path)
     if not isinstance(settings, dict):
-        raise ValueError(f"The recipe {path} must be a mapping with model, backbone and stages.")
+        raise InputError(f"The recipe {path} must be a mapping with model, backbone and stages.")
     overrides = dict(overrides or {})
     if finetuning and (other := settings.pop("finetune_with", None)):
         return load_recipe(other, overrides)
@@ -112,31 +114,31 @@ def load_recipe(name: str | Path, overrides: Mapping[str, Any] | None = None, fi
             for parent in parents:
                 node = node.setdefault(parent, {})
                 if not isinstance(node, dict):
-                    raise ValueError(f"Cannot set {key}: {parent} has no settings inside it.")
+                    raise InputError(f"Cannot set {key}: {parent} has no settings inside it.")
             node[last] = value
     try:
         recipe = Recipe.model_validate(settings)
     except ValidationError as error:
         faults = [f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()]
         faults = [fault.replace("Extra inputs are not permitted", "no such setting") for fault in faults]
-        raise ValueError(f"The recipe {name} is wrong at {'; '.join(faults)}.") from None
+        raise InputError(f"The recipe {name} is wrong at {'; '.join(faults)}.") from None
     _check_stages(recipe)
     return recipe
 
 
 def _check_stages(recipe: Recipe) -> None:
     if not any(stage.epochs for stage in recipe.stages.values()):
-        raise ValueError("The recipe trains nothing: give a stage one epoch or more.")
+        raise InputError("The recipe trains nothing: give a stage one epoch or more.")
     if recipe.start_from == "teacher" and recipe.teacher is None:
-        raise ValueError("The recipe starts from its teacher, and so needs one.")
+        raise InputError("The recipe starts from its teacher, and so needs one.")
     for name, stage in recipe.stages.items():
         if stage.epochs and stage.teacher_captions and recipe.teacher is None:
-            raise ValueError(f"The stage {name} has teacher_captions, so the recipe needs a teacher.")
+            raise InputError(f"The stage {name} has teacher_captions, so the recipe needs a teacher.")
         if stage.objective == "scst" and (stage.captions_per_image < 2 or stage.teacher_captions):
-            raise ValueError(f"The SCST stage {name} needs captions_per_image of 2 or more, and no teacher_captions.")
+            raise InputError(f"The SCST stage {name} needs captions_per_image of 2 or more, and no teacher_captions.")
         if stage.transform and (stage.teacher_captions or stage.objective == "scst"):
-            raise ValueError(f"The stage {name} has a transform, which is for cross-entropy on human captions alone.")
+            raise InputError(f"The stage {name} has a transform, which is for cross-entropy on human captions alone.")
         if stage.scheduled_sampling and stage.objective == "scst":
-            raise ValueError(f"The SCST stage {name} cannot have scheduled_sampling.")
+            raise InputError(f"The SCST stage {name} cannot have scheduled_sampling.")
         if not stage.teacher_captions and not stage.human_passes:
-            raise ValueError(f"The stage {name} has no captions: raise human_passes or teacher_captions.")
+            raise InputError(f"The stage {name} has no captions: raise human_passes or teacher_captions.")

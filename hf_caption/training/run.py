@@ -30,6 +30,7 @@ from ..hub.publishing import check_destination, push
 from ..inference.runtime import use_backend
 from ..metrics.scores import Statistics
 from ..models.configuration import CaptionConfig
+from ..models.errors import InputError
 from ..syntax.parsers import load_parser
 from .alignment import align
 from .building import Captioner, grown_captioner, inherit, make_config, new_captioner
@@ -87,15 +88,15 @@ def train(
     settings = load_recipe(os.fspath(recipe), overrides, finetuning=from_model is not None)
     if from_model is None:
         if not settings.model:
-            raise ValueError(f"The recipe {os.fspath(recipe)} describes no model: name one to tune with --from-model.")
+            raise InputError(f"The recipe {os.fspath(recipe)} describes no model: name one to tune with --from-model.")
         make_config(settings.model)  # a typo should not wait for the data
     if from_model is not None and (
         fixed := [key for key in overrides if key.split(".")[0] in ("model", "generation", "backbone", "image_size")]
     ):
-        raise ValueError(f"{fixed[0]} cannot be set when fine-tuning: the model keeps its own.")
+        raise InputError(f"{fixed[0]} cannot be set when fine-tuning: the model keeps its own.")
     sources = [data] if isinstance(data, str | os.PathLike) else list(data)
     if not sources:
-        raise ValueError("Give at least one data set to train on.")
+        raise InputError("Give at least one data set to train on.")
     datasets: dict[str, DatasetDict] = {}
     for source in sources:
         name = Path(os.path.abspath(source)).name
@@ -159,9 +160,9 @@ class _Run:
                 stage.scheduled_sampling
                 and "scheduled_sampling" not in inspect.signature(self.model.forward).parameters
             ):
-                raise ValueError(f"The stage {name} has scheduled_sampling, which needs an autoregressive model.")
+                raise InputError(f"The stage {name} has scheduled_sampling, which needs an autoregressive model.")
             if stage.transform and regions is not None:
-                raise ValueError(f"The stage {name} has a transform, which needs photos and not region features.")
+                raise InputError(f"The stage {name} has a transform, which needs photos and not region features.")
         self.cache, self.features = cache, self._training_features(cache)
         self.validation: dict[str, CachedSplit] = {
             name: cache_split(data["validation"], cache)
