@@ -1,6 +1,7 @@
 """Fast, steerable image captioning as native transformers models. Importing this package registers them."""
 
 from .hub.bundled import default_model
+from .inference.captioner import Captioner
 from .models.configuration import (
     BoFiCapConfig,
     CaptionLSTMConfig,
@@ -29,6 +30,7 @@ __all__ = [
     "CaptionProcessor",
     "CaptionTransformerConfig",
     "CaptionTransformerModel",
+    "Captioner",
     "ImageError",
     "InputError",
     "VisconConfig",

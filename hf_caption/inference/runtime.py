@@ -18,7 +18,7 @@ from ..models.processing import CaptionProcessor
 
 logger = logging.getLogger(__name__)
 
-BACKENDS = ("torch", "onnx")
+BACKENDS = ("auto", "torch", "onnx")
 _VERSION = 1  # raise it when the export would give other values
 
 
@@ -46,7 +46,7 @@ def use_onnx(model: CaptionModel, processor: CaptionProcessor) -> None:
 def use_backend(model: CaptionModel, processor: CaptionProcessor, backend: str) -> None:
     if backend not in BACKENDS:
         raise InputError(f"backend must be one of {', '.join(BACKENDS)}, not {backend!r}.")
-    if backend == "onnx":
+    if backend == "onnx" or (backend == "auto" and model.device.type == "cpu" and model.backbone is not None):
         use_onnx(model, processor)
 
 

@@ -1,4 +1,4 @@
-"""A frozen vision model whose output is one summary token and a small grid, or a detector's regions."""
+"""A vision model whose output is one summary token and a small grid, or a detector's regions. It starts frozen."""
 
 import hashlib
 import inspect
@@ -8,7 +8,6 @@ from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 from transformers import MODEL_MAPPING, AutoModel, AutoModelForObjectDetection, PreTrainedConfig
 
 from .configuration import DETECTORS, CaptionConfig
@@ -39,7 +38,7 @@ def fingerprint(settings: object, weights: dict[str, Tensor]) -> str:
 
 
 class Backbone(nn.Module):
-    """Pixels (batch, 3, size, size) to features (batch, 1 + grid_size ** 2, width).
+    """Pixels (batch, 3, size, size) to features (batch, 1 + grid_size ** 2, width). The first is the summary.
 
     A detector's features are regions instead: its `num_regions` surest objects.
     """
@@ -71,34 +70,73 @@ class Backbone(nn.Module):
         settings += self.kept_patches
         return fingerprint([config, shape, self.engine and self.engine.name, settings], self.model.state_dict())
 
+    @property
+    def learns(self) -> bool:
+        """Whether any weight takes gradients: it was unfrozen, or peft has added adapters."""
+        return any(weight.requires_grad for weight in self.parameters())
+
     def train(self, mode: bool = True) -> Self:
-        """Stay in evaluation mode, so that batch-norm statistics never move."""
-        return super().train(False)
+        """A frozen backbone stays in evaluation mode. Batch-norm statistics never move, frozen or not."""
+        super().train(mode and self.learns)
+        for module in self.modules():
+            if isinstance(module, nn.modules.batchnorm._BatchNorm):
+                module.eval()
+        return self
 
-    @torch.no_grad()
     def forward(self, pixel_values: Tensor) -> Tensor:
-        if self.engine is not None:
+        needs_gradients = torch.is_grad_enabled() and self.learns
+        if self.engine is not None and not needs_gradients:
             return self.engine(pixel_values)
-        resized = self.fixed_size not in (None, pixel_values.shape[-1])
-        pixel_values = pixel_values.to(self.model.device, self.model.dtype)
-        if (resized or self.kept_patches) and self.model.config.model_type == "siglip_vision_model":
-            return self._pooled(run_reduced(self.model, pixel_values, self.kept_patches))
-        output = self.model(pixel_values=pixel_values, **{"interpolate_pos_encoding": True} if resized else {})
-        if self.model.config.model_type in DETECTORS:
-            confidence = output.logits.softmax(-1)[..., :-1].amax(-1)  # the last class is "no object"
-            surest = confidence.topk(min(self.num_regions, confidence.shape[1])).indices
-            return output.last_hidden_state.take_along_dim(surest[..., None], dim=1)
-        return self._pooled(output)
+        with torch.set_grad_enabled(needs_gradients):
+            output = self._run(pixel_values.to(self.model.device, self.model.dtype))
+            return self.features(output)
 
-    def _pooled(self, output: Any) -> Tensor:
-        grid = output.last_hidden_state
-        summary = getattr(output, "pooler_output", None)
-        if grid.ndim == 3:  # (batch, class and register tokens + patches, width)
-            side = math.isqrt(grid.shape[1])
-            if summary is None and grid.shape[1] > side**2:
-                summary = grid[:, 0]
-            grid = grid[:, -(side**2) :].transpose(1, 2).unflatten(2, (side, side))
-        if summary is None:
-            summary = grid.mean((2, 3))
-        cells = F.adaptive_avg_pool2d(grid, self.grid_size).flatten(2).transpose(1, 2)
-        return torch.cat([summary.flatten(1)[:, None].to(cells.dtype), cells], dim=1)
+    def is_reduced(self, image_size: int) -> bool:
+        """Whether this is SigLIP on fewer tokens than it was trained with."""
+        is_siglip = self.model.config.model_type == "siglip_vision_model"
+        return is_siglip and (image_size != self.fixed_size or bool(self.kept_patches))
+
+    def _run(self, pixel_values: Tensor) -> Any:
+        size = pixel_values.shape[-1]
+        if self.is_reduced(size):
+            return run_reduced(self.model, pixel_values, self.kept_patches)
+        resizing = {} if self.fixed_size in (None, size) else {"interpolate_pos_encoding": True}
+        return self.model(pixel_values=pixel_values, **resizing)
+
+    def features(self, output: Any) -> Tensor:
+        """The features in the vision model's output."""
+        if self.model.config.model_type in DETECTORS:
+            return _surest_regions(output, self.num_regions)
+        return _summary_and_grid(output, self.grid_size)
+
+
+def _surest_regions(output: Any, count: int) -> Tensor:
+    confidence = output.logits.softmax(-1)[..., :-1].amax(-1)  # the last class is "no object"
+    surest = confidence.topk(min(count, confidence.shape[1])).indices
+    return output.last_hidden_state.take_along_dim(surest[..., None], dim=1)
+
+
+def _summary_and_grid(output: Any, grid_size: int) -> Tensor:
+    grid = output.last_hidden_state
+    summary = getattr(output, "pooler_output", None)
+    if grid.ndim == 3:  # (batch, class and register tokens + patches, width)
+        side = math.isqrt(grid.shape[1])
+        if summary is None and grid.shape[1] > side**2:
+            summary = grid[:, 0]
+        grid = grid[:, -(side**2) :].unflatten(1, (side, side))
+    else:
+        grid = grid.permute(0, 2, 3, 1)  # (batch, rows, columns, width)
+    if summary is None:
+        summary = grid.mean((1, 2))
+    summary = summary.flatten(1)[:, None].to(grid.dtype)
+    if grid_size == 0:
+        return summary
+    cells = _average_pool(_average_pool(grid, 1, grid_size), 2, grid_size)
+    return torch.cat([summary, cells.flatten(1, 2)], dim=1)
+
+
+def _average_pool(grid: Tensor, dim: int, cells: int) -> Tensor:
+    """Adaptive average pooling along one axis. On MPS, torch's own refuses sizes that do not divide, as 14 to 4."""
+    length = grid.shape[dim]
+    windows = [(cell * length // cells, -(-(cell + 1) * length // cells)) for cell in range(cells)]
+    return torch.stack([grid.narrow(dim, start, end - start).mean(dim) for start, end in windows], dim)

@@ -7,6 +7,7 @@ So the table is interpolated without them, and they become blank tokens of their
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from itertools import zip_longest
 from typing import Any
 
@@ -60,6 +61,18 @@ def _attend(attention: Any, states: Tensor, sizes: Tensor) -> tuple[Tensor, Tens
     return attention.out_proj((weights @ value).transpose(1, 2).flatten(2)), weights
 
 
+def _run_layer(
+    layer: Any, registers: int, kept: int | None, states: Tensor, sizes: Tensor
+) -> tuple[Tensor, Tensor, Tensor | None]:
+    """The layer's output, how many patches each of its tokens holds, and the merging that it did, if any."""
+    update, weights = _attend(layer.self_attn, layer.layer_norm1(states), sizes)
+    states, merge = states + update, None
+    if kept is not None and kept < states.shape[1] - registers:
+        merge = merging(states, weights.sum((1, 2)), registers, kept)
+        states, sizes = merge @ (states * sizes) / (merge @ sizes), merge @ sizes
+    return states + layer.mlp(layer.layer_norm2(states)), sizes, merge
+
+
 def run_reduced(model: Any, pixel_values: Tensor, kept_patches: Sequence[int] = ()) -> BaseModelOutputWithPooling:
     """For each patch, the output of the token that it has joined. The summary reads the registers too.
 
@@ -72,12 +85,11 @@ def run_reduced(model: Any, pixel_values: Tensor, kept_patches: Sequence[int] = 
     states = torch.cat(tokens, dim=1).to(model.dtype)
     sizes, merges = torch.ones_like(states[..., :1]), []
     for layer, kept in zip_longest(model.encoder.layers, kept_patches):
-        update, weights = _attend(layer.self_attn, layer.layer_norm1(states), sizes)
-        states = states + update
-        if kept is not None and kept < states.shape[1] - len(registers):
-            merges.append(merge := merging(states, weights.sum((1, 2)), len(registers), kept))
-            states, sizes = merge @ (states * sizes) / (merge @ sizes), merge @ sizes
-        states = states + layer.mlp(layer.layer_norm2(states))
+        step = partial(_run_layer, layer, len(registers), kept)
+        if layer.gradient_checkpointing and layer.training:
+            step = partial(layer._gradient_checkpointing_func, step)
+        states, sizes, merge = step(states, sizes)
+        merges += [] if merge is None else [merge]
     states, summary = model.post_layernorm(states), None
     if (head := getattr(model, "head", None)) is not None:
         probe = head.probe.expand(len(states), -1, -1)
