@@ -23,6 +23,10 @@ def add_model_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--num-beams", type=int, help="an autoregressive model's beam width")
 
 
+def add_device_flag(parser: ArgumentParser) -> None:
+    parser.add_argument("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
+
+
 def add_data_flags(parser: ArgumentParser, images: bool = True) -> None:
     if images:
         parser.add_argument("--images", metavar="DIR", help="the images' folder, if they are not with the captions")
