@@ -1,6 +1,9 @@
 """Make the models known to transformers' Auto classes and to `pipeline("image-to-text")`."""
 
+import functools
+import logging
 import sys
+from typing import Any
 
 from transformers import AutoConfig, AutoModel, AutoModelForImageTextToText, AutoProcessor, pipelines
 
@@ -18,6 +21,7 @@ FAMILIES = (BoFiCapModel, CaptionTransformerModel, CaptionNAICModel, VisconModel
 _TASK = "hf-caption"
 
 
+@functools.cache
 def register() -> None:
     for family in FAMILIES:
         config = family.config_class
@@ -35,13 +39,19 @@ def _keep_image_to_text() -> None:
 
     The renaming function is given the task alone, so the model is read from the arguments of its caller, `pipeline`.
     """
-    rename = pipelines._resolve_deprecated_task
+    rename = getattr(pipelines, "_resolve_deprecated_task", None)
+    if rename is None:
+        logging.getLogger(__name__).warning(
+            f'With this version of transformers, pipeline("image-to-text") may not find hf-caption\'s models. '
+            f'Use pipeline("{_TASK}"), or upgrade hf-caption.'
+        )
+        return
 
-    def resolve(task: str) -> str:
-        if task == "image-to-text":
+    def resolve(*args: Any, **kwargs: Any) -> Any:
+        if args == ("image-to-text",) and not kwargs:
             arguments = sys._getframe(1).f_locals
             if isinstance(arguments.get("config"), CaptionConfig) or isinstance(arguments.get("model"), CaptionModel):
                 return _TASK
-        return rename(task)
+        return rename(*args, **kwargs)
 
     pipelines._resolve_deprecated_task = resolve

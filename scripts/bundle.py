@@ -4,7 +4,8 @@ import argparse
 import shutil
 from pathlib import Path
 
-from hf_caption.hub.bundled import BUNDLES, write_bundle
+from hf_caption.hub.assembly import write_bundle
+from hf_caption.hub.bundled import BUNDLES
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

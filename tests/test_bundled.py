@@ -15,7 +15,7 @@ from safetensors.torch import load_file
 
 import hf_caption
 from hf_caption.evaluation import benchmark, evaluate
-from hf_caption.hub import bundled
+from hf_caption.hub import assembly, bundled
 from hf_caption.inference import caption
 from hf_caption.training import train
 
@@ -35,14 +35,14 @@ def test_the_bundles_are_small_and_hold_no_backbone():
 def test_a_bundle_is_joined_with_its_backbone_and_is_never_stale(recipe, shapes, tmp_path, monkeypatch):
     run = train(recipe(), shapes, tmp_path / "run")
     monkeypatch.setattr(bundled, "BUNDLES", tmp_path / "bundles")
-    bundled.write_bundle(run, tmp_path / "bundles" / "boficap")
+    assembly.write_bundle(run, tmp_path / "bundles" / "boficap")
     folder = hf_caption.default_model()
     joined, trained = (load_file(Path(each, "model.safetensors")) for each in (folder, run))
     torch.testing.assert_close(joined, trained, atol=1e-3, rtol=1e-3)
 
     Path(folder, "model.safetensors").unlink()
     assert hf_caption.default_model() == folder and Path(folder, "model.safetensors").exists()
-    bundled.write_bundle(train(recipe(seed=1), shapes, tmp_path / "other"), tmp_path / "bundles" / "boficap")
+    assembly.write_bundle(train(recipe(seed=1), shapes, tmp_path / "other"), tmp_path / "bundles" / "boficap")
     retrained = hf_caption.default_model()
     monkeypatch.setattr(bundled, "model_code", lambda: [Path(__file__)])
     assert len({folder, retrained, hf_caption.default_model()}) == 3

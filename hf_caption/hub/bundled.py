@@ -1,30 +1,35 @@
-"""The models that come with the package: trained weights, which are joined with their backbone on first use."""
+"""From a model's name to its folder. The bundled models are joined with their backbone on first use.
 
-import hashlib
+Only assembling and loading import torch.
+"""
+
 import os
 import shutil
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import torch
 from filelock import FileLock
-from safetensors.torch import load_file, save_file
-from transformers import AutoConfig, AutoModel, AutoProcessor, GenerationConfig
 
-from ..devices import choose_device
 from ..files import PathLike, atomically, cache_folder
-from ..models.configuration import CaptionConfig
 from ..models.errors import InputError
-from ..models.modeling_base import CaptionModel, model_code
-from ..models.processing import CaptionProcessor
-from .backbones import load_backbone, quiet_transformers
+from .folders import SETTINGS, check_folder, digest, read_settings
+
+if TYPE_CHECKING:
+    import torch
+
+    from ..models.modeling_base import CaptionModel
+    from ..models.processing import CaptionProcessor
 
 BUNDLES = Path(__file__).parent / "bundles"
-_WEIGHTS = "trained.safetensors"
-_KEPT = ("config.json", "generation_config.json", "processor_config.json", "tokenizer.json", "tokenizer_config.json")
+WEIGHTS = "trained.safetensors"
 
 
 def bundled_names() -> list[str]:
-    return sorted(path.parent.name for path in BUNDLES.glob(f"*/{_WEIGHTS}"))
+    return sorted(path.parent.name for path in BUNDLES.glob("*/config.json"))
+
+
+def model_code() -> list[Path]:
+    return sorted((Path(__file__).parent.parent / "models").glob("*.py"))
 
 
 def default_model(name: str = "boficap") -> str:
@@ -34,46 +39,26 @@ def default_model(name: str = "boficap") -> str:
     """
     if name not in bundled_names():
         raise InputError(f"No bundled model is called {name!r}. There are: {', '.join(bundled_names())}.")
-    bundle = BUNDLES / name
-    key = hashlib.sha256()  # the bundle's config names the backbone's commit
-    for path in (*sorted(bundle.iterdir()), *model_code()):
-        key.update(path.name.encode() + path.read_bytes())
-    folder = cache_folder("models") / f"{name}-{key.hexdigest()[:16]}"
+    # Bundles may share files, so the key covers them all. A bundle's config names its backbone's commit.
+    files = sorted(path for path in BUNDLES.rglob("*") if path.is_file())
+    folder = cache_folder("models") / f"{name}-{digest([*files, *model_code()])}"
     if not _is_whole(folder):
+        from .assembly import assemble
+
         with FileLock(f"{folder}.lock"):
             if not _is_whole(folder):
                 shutil.rmtree(folder, ignore_errors=True)
                 with atomically(folder) as scratch:
-                    _assemble(bundle, scratch)
+                    assemble(BUNDLES / name, scratch)
     return str(folder)
 
 
 def _is_whole(folder: Path) -> bool:
-    return all((folder / name).is_file() for name in (*_KEPT, "model.safetensors"))
-
-
-def _assemble(bundle: Path, folder: Path) -> None:
-    config = AutoConfig.from_pretrained(bundle)
-    vision = load_backbone(config.backbone_name, config.backbone_revision).model
-    with torch.device("meta"):
-        model = AutoModel.from_config(config)
-    model.backbone.adopt(vision)
-    trained = {name: value.float() for name, value in load_file(bundle / _WEIGHTS).items()}
-    model.load_state_dict(model.backbone.state_dict(prefix="backbone.") | trained, assign=True)
-    model.generation_config = GenerationConfig.from_pretrained(bundle)
-    with quiet_transformers():
-        model.save_pretrained(folder)
-    AutoProcessor.from_pretrained(bundle).save_pretrained(folder)
-    shutil.copyfile(bundle / "README.md", folder / "README.md")
-
-
-def write_bundle(model_folder: Path, bundle: Path) -> None:
-    """Keep a trained folder's settings, its card, and its weights above the backbone in half precision."""
-    model, _ = load_model(model_folder, "cpu")
-    bundle.mkdir(parents=True, exist_ok=True)
-    save_file({name: value.half() for name, value in model.trained_state().items()}, bundle / _WEIGHTS)
-    for name in (*_KEPT, "README.md"):
-        shutil.copyfile(model_folder / name, bundle / name)
+    try:
+        check_folder(folder)
+    except OSError:
+        return False
+    return True
 
 
 def resolve_model(name: PathLike | None) -> str:
@@ -84,22 +69,51 @@ def resolve_model(name: PathLike | None) -> str:
     if name in bundled_names():
         return default_model(name)
     if Path(name).exists() or name.count("/") != 1 or name.startswith((".", "/")):
+        cause = ", as it has no config.json" if Path(name).is_dir() else ""
         raise InputError(
-            f"{name} is not a model: give a model's folder, a Hub id, or one of {', '.join(bundled_names())}."
+            f"{name} is not a model{cause}: give a model's folder, a Hub id, or one of {', '.join(bundled_names())}."
         )
     return name
 
 
+def model_folder(name: PathLike | None) -> Path:
+    """The folder of an hf-caption model, with every file whole. A Hub model is downloaded."""
+    source = resolve_model(name)
+    folder = Path(source) if Path(source).is_dir() else _download(source)
+    check_folder(folder, source)
+    return folder
+
+
+def _download(repo_id: str) -> Path:
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.errors import HFValidationError
+
+    try:
+        folder = Path(snapshot_download(repo_id, allow_patterns="config.json"))
+        if "format_version" in read_settings(folder / "config.json"):  # another library's weights are left there
+            folder = Path(snapshot_download(repo_id, allow_patterns=[*SETTINGS, "model*.safetensors*", "README.md"]))
+    except (OSError, HFValidationError) as error:
+        raise OSError(
+            f"{repo_id} is no folder here, and cannot be downloaded from the Hub: check the name and the connection. "
+            f"({str(error).splitlines()[0]})"
+        ) from error
+    return folder
+
+
 def load_model(
-    name: PathLike | None = None, device: str | torch.device | None = None
-) -> tuple[CaptionModel, CaptionProcessor]:
+    name: PathLike | None = None, device: "str | torch.device | None" = None
+) -> "tuple[CaptionModel, CaptionProcessor]":
     """A model folder, a bundled model or a Hub model, with its processor. None is the default model.
 
     Without a device, it goes to a GPU if there is one.
     """
-    device, name = choose_device(device), resolve_model(name)
-    config = AutoConfig.from_pretrained(name, trust_remote_code=False)
-    if not isinstance(config, CaptionConfig):
-        raise InputError(f"{name} is a {config.model_type} model, not an hf-caption one.")
+    from transformers import AutoModel
+
+    from ..devices import choose_device
+    from ..models.processing import CaptionProcessor
+    from .backbones import quiet_transformers
+
+    device, folder = choose_device(device), model_folder(name)
     with quiet_transformers():
-        return AutoModel.from_pretrained(name, config=config).to(device), CaptionProcessor.from_pretrained(name)
+        model = AutoModel.from_pretrained(folder, trust_remote_code=False)
+        return model.to(device), CaptionProcessor.from_pretrained(folder)
