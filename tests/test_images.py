@@ -1,6 +1,8 @@
 """Every kind of image that people bring gives the right pixels, or a clear error."""
 
 import io
+import os
+import random
 import struct
 import sys
 import zlib
@@ -9,10 +11,11 @@ import numpy as np
 import pytest
 import torch
 from helpers import needs, noise
-from PIL import Image, ImageOps
+from PIL import Image, ImageCms, ImageOps, PngImagePlugin
 
 from hf_caption import ImageError
-from hf_caption.models.images import open_image
+from hf_caption.models import images
+from hf_caption.models.images import check_image, is_plain, open_image
 
 PHOTO = noise(0, (48, 24))
 
@@ -131,6 +134,186 @@ def test_too_many_pixels_are_refused_from_the_header():
         open_image(bytes(png))
 
 
-def test_our_limit_stands_in_for_pillows(monkeypatch):
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "WEBP", "GIF", "BMP", "AVIF"])
+def test_our_limit_stands_in_for_pillows(kind, monkeypatch):
+    content = encoded(PHOTO, kind)
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
-    assert open_image(encoded(PHOTO, "JPEG")).size == PHOTO.size
+    assert open_image(content).size == PHOTO.size
+    assert Image.MAX_IMAGE_PIXELS == 100
+
+
+def test_a_large_image_is_shrunk_strip_by_strip(monkeypatch):
+    photo = noise(2, (1203, 1001)).convert("RGBA")
+    photo.putalpha(noise(3, photo.size).convert("L"))
+    whole = Image.alpha_composite(Image.new("RGBA", photo.size, "white"), photo).convert("RGB")
+    assert distance(open_image(photo, for_size=100), whole) == 0
+    monkeypatch.setattr(images, "LARGE_PIXELS", 1_000_000)
+    assert distance(open_image(photo, for_size=100), whole.reduce(5)) == 0
+
+
+def png_chunk(kind, body):
+    return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
+
+
+def png_of_48_bits(values, *chunks):
+    header = struct.pack(">IIBBBBB", values.shape[1], values.shape[0], 16, {3: 2, 4: 6}[values.shape[2]], 0, 0, 0)
+    rows = b"".join(b"\0" + row.astype(">u2").tobytes() for row in values)
+    body = [png_chunk(b"IHDR", header), *chunks, png_chunk(b"IDAT", zlib.compress(rows)), png_chunk(b"IEND", b"")]
+    return b"\x89PNG\r\n\x1a\n" + b"".join(body)
+
+
+def tiff_of_48_bits(values, deflated):
+    body = zlib.compress(values.astype("<u2").tobytes()) if deflated else values.astype("<u2").tobytes()
+    tags = {256: values.shape[1], 257: len(values), 258: 16, 259: 8 if deflated else 1, 262: 2, 273: 122, 277: 3}
+    tags |= {278: len(values), 279: len(body)}
+    table = b"".join(struct.pack("<HHII", tag, 4, 1, value) for tag, value in tags.items())
+    return b"II*\0" + struct.pack("<IH", 8, len(tags)) + table + bytes(4) + body
+
+
+RAMP = Image.linear_gradient("L").resize((48, 64))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "black", "white"),
+    [
+        ("u2", 0, 1023),
+        ("u2", 0, 4095),
+        (">u2", 30_000, 31_000),
+        ("i4", -1000, 3000),
+        ("i4", 2e9, 2e9 + 500),
+        ("f4", 0, 1),
+        ("f4", 0, 0.01),
+        ("f4", -1, 1),
+        ("f4", 280, 310),
+    ],
+)
+def test_any_range_of_deep_values_keeps_its_contrast(dtype, black, white):
+    values = (black + np.asarray(RAMP) / 255 * (white - black)).astype(dtype)
+    for source in (values, encoded(Image.fromarray(values), "TIFF")):
+        assert distance(open_image(source), RAMP) < 2
+
+
+def test_hot_missing_and_hidden_pixels_do_not_set_the_range():
+    values = np.asarray(RAMP).astype(np.float32) + 1000
+    values[0, :3] = 1e9, np.nan, np.inf
+    assert distance(open_image(values), RAMP) < 2
+    values = np.asarray(RAMP).astype(np.uint16) * 4
+    values[:, :24] = 60_000
+    opened = open_image(encoded(Image.fromarray(values), transparency=60_000))
+    assert opened.getpixel((0, 0)) == (255, 255, 255)
+    assert distance(opened.crop((24, 0, 48, 64)), RAMP.crop((24, 0, 48, 64))) < 2
+
+
+@pytest.mark.parametrize("factor", [1, 4, 16, 257])
+def test_16_bit_colours_keep_their_low_bytes(factor):
+    values = np.asarray(PHOTO).astype(np.uint16) * factor
+    opaque = np.dstack([values, np.full(values.shape[:2], 65535)])
+    for content in (*map(png_of_48_bits, (values, opaque)), *(tiff_of_48_bits(values, each) for each in (0, 1))):
+        assert distance(open_image(content), PHOTO) < 1
+        assert not is_plain(content)
+
+
+def swapped_profile():
+    """sRGB's profile, with red and blue changing places."""
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    return profile.replace(b"rXYZ", b"temp").replace(b"bXYZ", b"rXYZ").replace(b"temp", b"bXYZ")
+
+
+@pytest.mark.parametrize(
+    ("mode", "kind"), [("RGB", "JPEG"), ("RGB", "TIFF"), ("RGB", "WEBP"), ("RGBA", "PNG"), ("P", "PNG")]
+)
+def test_a_colour_profile_is_applied_once(mode, kind):
+    swapped = Image.merge("RGB", PHOTO.split()[::-1])
+    stored = swapped.quantize() if mode == "P" else swapped.convert(mode)
+    content = encoded(stored, kind, icc_profile=swapped_profile(), quality=100, lossless=True, subsampling=0)
+    for source in (content, Image.open(io.BytesIO(content)), open_image(content)):
+        assert distance(open_image(source), PHOTO) < 2
+    assert not is_plain(content)
+
+
+def test_srgbs_profile_and_a_broken_one_change_nothing():
+    for profile in (ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes(), b"rubbish"):
+        content = encoded(PHOTO, icc_profile=profile)
+        assert distance(open_image(content), PHOTO) == 0 and is_plain(content)
+    grey = PHOTO.convert("L")
+    assert distance(open_image(encoded(grey, icc_profile=swapped_profile())), grey) == 0
+
+
+@pytest.mark.parametrize("settings", [{}, {"progressive": True}, {"restart_marker_blocks": 1}])
+def test_a_jpeg_may_lack_its_end_marker_but_no_pixels(settings):
+    photo = Image.fromarray(np.random.default_rng(0).integers(256, size=(32, 48, 3), dtype=np.uint8))
+    content = encoded(photo, "JPEG", **settings)
+    for cut in (1, 2):
+        assert distance(open_image(content[:-cut]), open_image(content)) == 0
+    restart = content.rfind(b"\xff\xd4") if "restart_marker_blocks" in settings else -30
+    for cut in (content[:-30], content[:restart]):
+        with pytest.raises(ImageError, match="truncated"):
+            open_image(cut)
+
+
+def test_megabytes_of_metadata_are_no_obstacle():
+    text, notes = "x" * 3_000_000, PngImagePlugin.PngInfo()
+    notes.add_itxt("XML:com.adobe.xmp", text, zip=True)
+    notes.add_text("workflow", text, zip=True)
+    swapped = Image.merge("RGB", PHOTO.split()[::-1])
+    files = [encoded(swapped, pnginfo=notes, icc_profile=swapped_profile()), encoded(PHOTO, icc_profile=text.encode())]
+    files += [encoded(PHOTO, kind, xmp=text.encode()) for kind in ("WEBP", "AVIF")]
+    files += [encoded(PHOTO, "JPEG", icc_profile=text.encode()), encoded(PHOTO, "TIFF", description=text)]
+    files += [encoded(PHOTO, "GIF", comment=text)]
+    assert [distance(open_image(content), PHOTO) < 10 for content in files] == [True] * 7
+
+
+def test_arrays_and_tensors_in_any_layout():
+    values = np.array(PHOTO)
+    tensor = torch.from_numpy(values).permute(2, 0, 1)
+    arrays = [values / 255, values.astype(int), values.astype("f4"), values.transpose(2, 0, 1), values[None]]
+    arrays += [np.dstack([values / 255, np.ones(values.shape[:2])])]
+    for source in (*arrays, tensor, (tensor / 255).requires_grad_(), (tensor / 255).bfloat16(), tensor[None]):
+        assert distance(open_image(source), PHOTO) < 0.5
+    assert distance(open_image(tensor[:1]), PHOTO.getchannel(0)) == 0
+    assert open_image(np.eye(5, dtype=bool)).getextrema()[0] == (0, 255)
+    for source in (np.zeros((2, 8, 8, 3)), np.zeros((8, 8, 5)), np.zeros(8), np.array([["a"]])):
+        with pytest.raises(ImageError, match=r"shape .*\(channels, height, width\)"):
+            open_image(source)
+
+
+def test_a_pipe_is_refused_and_empty_bytes_never_open_their_path(tmp_path):
+    PHOTO.save(tmp_path / "a.png")
+    with pytest.raises(ImageError, match="a.png: the file is empty"):
+        open_image({"path": str(tmp_path / "a.png"), "bytes": b""})
+    getattr(os, "mkfifo", os.mkdir)(tmp_path / "b.png")
+    with pytest.raises(ImageError, match="b.png: .*not a file"):
+        open_image(tmp_path / "b.png")
+
+
+def test_raw_needs_its_decoder(monkeypatch):
+    needs("rawpy")
+    tags = {
+        262: 32803,
+        33421: (2, 2),
+        33422: bytes([0, 1, 1, 2]),
+        50706: bytes([1, 4, 0, 0]),
+    }  # a Bayer mosaic in a DNG
+    mosaic = Image.fromarray(np.asarray(RAMP).astype(np.uint16) * 200)
+    source = {"path": "shot.DNG", "bytes": encoded(mosaic, "TIFF", tiffinfo=tags)}
+    opened = open_image(source)
+    assert opened.size == (24, 32) and opened.getpixel((12, 2)) < opened.getpixel((12, 30))
+    with pytest.raises(ImageError, match="not a whole RAW file"):
+        open_image(source | {"bytes": b"rubbish"})
+    monkeypatch.setitem(sys.modules, "rawpy", None)
+    with pytest.raises(ImageError, match="pip install rawpy"):
+        open_image(source)
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF"])
+def test_a_file_cut_anywhere_is_whole_or_refused_and_the_quick_check_agrees(kind, tmp_path):
+    content, path = encoded(PHOTO, kind), tmp_path / "photo"
+    for length in (len(content), *random.Random(0).sample(range(len(content)), 25)):
+        path.write_bytes(content[:length])
+        try:
+            check_image(path)
+        except ImageError:
+            with pytest.raises(ImageError):
+                open_image(path)
+        else:
+            assert distance(open_image(path), open_image(content)) == 0

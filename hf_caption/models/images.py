@@ -1,26 +1,39 @@
-"""The one way to open an image: whatever comes in, an upright 8-bit RGB picture comes out."""
+"""The one way to open an image: whatever comes in, an upright 8-bit sRGB picture comes out.
+
+This file and its two siblings import neither torch nor transformers, because exported folders run without them.
+"""
 
 import io
 import os
-import struct
+import stat
 import threading
 import urllib.request
 import warnings
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from typing import IO, Any
 
 import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image
 
 from .errors import InputError
-
-MAX_PIXELS = 250_000_000  # above a 200-megapixel phone photo
-IMAGE_SUFFIXES = frozenset(
-    {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".avif", ".heic", ".heif"}
+from .image_files import (
+    JPEG_END,
+    LARGE_PIXELS,
+    check_size,
+    decode,
+    decode_raw,
+    has_16_bit_colours,
+    pillow_limit_raised,
+    read_header,
 )
+from .image_values import channels_last, from_array, is_deep, profile_transform, to_srgb
 
-_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF", "PPM")
-_HEIC_BRANDS = (b"heic", b"heix", b"hevc", b"heim", b"heis", b"mif1", b"msf1")
+MAX_DOWNLOAD_BYTES = 500_000_000
+RAW_SUFFIXES = frozenset(".dng .cr2 .cr3 .nef .nrw .arw .raf .orf .rw2 .pef .srw".split())
+IMAGE_SUFFIXES = RAW_SUFFIXES.union(".jpg .jpeg .jfif .png .webp .gif .bmp .tif .tiff .avif .heic .heif".split())
+
+_DOWNLOAD_TIMEOUT = 60  # seconds of silence
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -63,100 +76,107 @@ _QUIET = _QuietPillow()
 
 
 def open_image(source: Any, timeout: float | None = None, for_size: int | None = None) -> Image.Image:
-    """Open a path, URL, bytes, PIL image, array or undecoded `datasets` image.
+    """Open a path, URL, bytes, binary file, PIL image, array, tensor or undecoded `datasets` image.
 
-    With `for_size`, a large JPEG file is decoded at a half, quarter or eighth of its size, down to twice `for_size`.
+    With `for_size`, a large image may come smaller, down to twice that size, which saves time and memory.
 
     Raises:
-        ImageError: It is missing, unreadable, broken or larger than `MAX_PIXELS`.
+        ImageError: It is missing, unreadable, broken or too large.
     """
+    with _loaded(source, timeout) as (content, is_raw):
+        try:
+            return _upright(_decoded(content, is_raw, for_size), for_size)
+        except Image.DecompressionBombError:
+            pass
+        with pillow_limit_raised():
+            return _upright(_decoded(content, is_raw, for_size), for_size)
+
+
+def image_pixels(image: Any, size: int, mean: Sequence[float], std: Sequence[float]) -> np.ndarray:
+    """One image as normalised values of shape (3, size, size)."""
+    square = open_image(image, for_size=size).resize((size, size), Image.Resampling.BICUBIC)
+    values = np.asarray(square, dtype=np.float32) / 255
+    values = (values - np.array(mean, dtype=np.float32)) / np.array(std, dtype=np.float32)
+    return np.ascontiguousarray(values.transpose(2, 0, 1))
+
+
+def check_image(path: str | os.PathLike[str]) -> None:
+    """Raise ImageError for a file that cannot be opened. Common formats are not decoded, if they look whole."""
+    with suppress(ImageError), _loaded(path) as (stream, is_raw):
+        image = read_header(stream)
+        image.verify()  # this tests a PNG's checksums, and reading the header tested a WebP's length
+        stream.seek(-len(JPEG_END), io.SEEK_END)
+        if not is_raw and (image.format in ("PNG", "WEBP", "HEIF") or stream.read() == JPEG_END):
+            return
+    open_image(path, for_size=1)
+
+
+def is_plain(source: Any) -> bool:
+    """Whether a file holds 8-bit sRGB at a usual size, so that opening it leaves its values as they are."""
+    with suppress(ImageError), _loaded(source) as (stream, is_raw):
+        image = read_header(stream)
+        is_large = image.width * image.height > LARGE_PIXELS and image.format not in ("JPEG", "MPO")
+        return not (is_raw or is_large or is_deep(image) or has_16_bit_colours(image) or profile_transform(image))
+    return False
+
+
+@contextmanager
+def _loaded(source: Any, timeout: float | None = None) -> Iterator[tuple[Any, bool]]:
+    """The source as a PIL image, an array or a stream, and whether it is RAW. Any error inside names the image."""
     name = os.fspath(source) if isinstance(source, str | os.PathLike) else getattr(source, "filename", None)
     if isinstance(source, dict) and {"path", "bytes"} & source.keys():
-        name, source = source.get("path"), source.get("bytes") or source.get("path")
+        name = source.get("path")
+        source = name if source.get("bytes") is None else source["bytes"]
     try:
         with _QUIET:
-            if isinstance(source, Image.Image):
-                return _to_rgb(source)
-            if hasattr(source, "__array__"):
-                return _to_rgb(Image.fromarray(np.asarray(source)))
-            with _stream(source, timeout) as stream:
-                return _to_rgb(_identify(stream), for_size)
+            if isinstance(source, Image.Image) or hasattr(source, "__array__"):
+                yield source, False
+            else:
+                with _stream(source, timeout) as stream:
+                    yield stream, os.path.splitext(name or "")[1].lower() in RAW_SUFFIXES
     except Exception as error:  # decoders raise many kinds for broken files
         cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
         raise ImageError(f"Cannot read the image {name or f'given as {type(source).__name__}'}: {cause}") from error
 
 
 def _stream(source: Any, timeout: float | None) -> IO[bytes]:
-    if isinstance(source, bytes | bytearray):
+    if isinstance(source, bytes | bytearray | memoryview):
         return io.BytesIO(source)
     if isinstance(source, str) and source.startswith(("http://", "https://")):
         request = urllib.request.Request(source, headers={"User-Agent": "hf-caption"})
-        with urllib.request.urlopen(request, timeout=timeout) as response:
-            return io.BytesIO(response.read())
+        with urllib.request.urlopen(request, timeout=timeout or _DOWNLOAD_TIMEOUT) as response:
+            if (response.length or 0) > MAX_DOWNLOAD_BYTES or (
+                len(content := response.read(MAX_DOWNLOAD_BYTES + 1)) > MAX_DOWNLOAD_BYTES
+            ):
+                raise InputError(f"the limit for a download is {MAX_DOWNLOAD_BYTES:,} bytes")
+        return io.BytesIO(content)
     if isinstance(source, str | os.PathLike):
+        if not stat.S_ISREG(os.stat(source).st_mode):  # opening a pipe would wait for ever
+            raise InputError("it is a folder, a pipe or a device, not a file")
         return open(source, "rb")
+    if isinstance(source, io.BufferedIOBase):
+        return io.BytesIO(source.read())
     raise TypeError("pass a path, URL, bytes, array or PIL image")
 
 
-def _identify(stream: IO[bytes]) -> Image.Image:
-    head = stream.read(16)
-    if not head:
-        raise InputError("the file is empty")
-    is_heic = head[4:8] == b"ftyp" and head[8:12] in _HEIC_BRANDS
-    if is_heic:
-        try:
-            import pillow_heif
-
-            pillow_heif.register_heif_opener()
-        except ImportError:
-            pass
-    Image.init()
-    formats = [name for name in _FORMATS if name in Image.OPEN]
-    try:
-        return Image.open(stream, formats=formats)
-    except Image.DecompressionBombError:
-        # Pillow's limit is a global that is not ours to move, and is below MAX_PIXELS. Its readers do not apply it.
-        for name in formats:
-            reader, accepts = Image.OPEN[name]
-            if accepts is not None and accepts(head) is True:
-                stream.seek(0)
-                return reader(stream, "")
-        raise
-    except UnidentifiedImageError:
-        if is_heic and "HEIF" not in formats:
-            raise InputError("HEIC needs its decoder: pip install pillow-heif") from None
-        raise InputError("it is not an image in a known format, or its header is broken") from None
+def _decoded(content: Any, is_raw: bool, for_size: int | None) -> Image.Image:
+    if isinstance(content, Image.Image):
+        check_size(*content.size)
+        content.load()
+        return content
+    if hasattr(content, "__array__"):
+        values = channels_last(content)
+        check_size(values.shape[1], values.shape[0])
+        return from_array(values)
+    return decode_raw(content) if is_raw else decode(content, for_size)
 
 
-def _to_rgb(image: Image.Image, for_size: int | None = None) -> Image.Image:
-    if not 0 < image.width * image.height <= MAX_PIXELS:
-        raise InputError(f"its size is {image.width}x{image.height}, and the limit is 1 to {MAX_PIXELS:,} pixels")
-    if for_size:
-        image.draft(None, (2 * for_size, 2 * for_size))
-    image.load()
+def _upright(image: Image.Image, for_size: int | None) -> Image.Image:
+    """The result has no metadata, so it is never turned or converted a second time."""
     try:
         turn = _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-    except (OSError, ValueError, TypeError, SyntaxError, struct.error):
+    except Exception:  # broken EXIF and XMP fail in many ways, and spoil no pixel
         turn = None
-    if image.mode.startswith("I") or image.mode == "F":
-        image = _to_8_bits(image)
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    image = image.convert("RGB")
-    if turn is not None:
-        image = image.transpose(turn)
-    image.info = {}  # so that it is never turned a second time
-    return image
-
-
-def _to_8_bits(image: Image.Image) -> Image.Image:
-    values = np.nan_to_num(np.asarray(image, dtype=np.float32))
-    peak = float(values.max())
-    if image.mode.startswith("I;16") or peak > 255:
-        white = max(peak, 65535)
-    else:  # 32-bit modes state no range
-        white = 1 if image.mode == "F" and peak <= 1 else 255
-    grey = (values * (255 / white)).round().clip(0, 255).astype(np.uint8)
-    if "transparency" in image.info:
-        grey[values == image.info["transparency"]] = 255
-    return Image.fromarray(grey)
+    is_large = image.width * image.height > LARGE_PIXELS
+    image = to_srgb(image, max(1, min(8, min(image.size) // (2 * for_size))) if for_size and is_large else 1)
+    return image if turn is None else image.transpose(turn)
