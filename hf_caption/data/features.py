@@ -5,6 +5,7 @@ So nothing in the cache can be stale, and renamed or moved images are still foun
 """
 
 import hashlib
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 from accelerate import PartialState
+from accelerate.utils import gather_object
 from datasets import Dataset, Image
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
@@ -19,10 +21,14 @@ from tqdm import tqdm
 
 from ..files import atomically, cache_folder
 from ..models.errors import InputError
+from ..models.images import ImageError, is_plain, open_image
 from ..models.modeling_base import CaptionModel
 from ..models.processing import CaptionProcessor
 
+logger = logging.getLogger(__name__)
+
 _VERSION = 1  # raise it when opening, resizing or pooling would give other values
+_CONVERTED = "converted-1"  # the same, for only the images that are not plain 8-bit sRGB
 _BATCH = 8
 
 
@@ -36,33 +42,48 @@ class FeatureCache:
 
     def path(self, image: dict[str, Any]) -> Path:
         """Where the features of an undecoded `datasets` image belong."""
-        name = hashlib.sha256(image["bytes"] or Path(image["path"]).read_bytes()).hexdigest()[:32]
-        return self.folder / name[:2] / f"{name}.npy"
+        content = image["bytes"] or Path(image["path"]).read_bytes()
+        name = hashlib.sha256(content).hexdigest()[:32]  # checkpoints know their data by these names
+        folder = self.folder if is_plain(image | {"bytes": content}) else self.folder / _CONVERTED
+        return folder / name[:2] / f"{name}.npy"
 
     def encode(self, images: list[Any]) -> Tensor:
         pixels = self.processor(images=images, return_tensors="pt")["pixel_values"]
         with torch.autocast(self.model.device.type, self.dtype, enabled=self.dtype != torch.float32):
             return self.model.get_image_features(pixels).float().cpu()
 
-    def find(self, split: Dataset) -> list[Path]:
-        """Compute what is missing, shared among the processes, and return each image's file."""
+    def find(self, split: Dataset) -> list[Path | None]:
+        """Compute what is missing, shared among the processes. Each image gets its file, or None if it is broken."""
         state, images = PartialState(), split.cast_column("image", Image(decode=False))["image"][:]
         paths = [self.path(image) for image in tqdm(images, desc="Checking images", delay=2, disable=None)]
-        mine = list({path: index for index, path in enumerate(paths)}.items())[
-            state.process_index :: state.num_processes
-        ]
-        missing = [(path, index) for path, index in mine if not is_whole(path)]
+        mine = list(dict(zip(paths, images, strict=True)).items())[state.process_index :: state.num_processes]
+        missing = [(path, image) for path, image in mine if not is_whole(path)]
+        failures = []
         with tqdm(
             total=len(missing), desc="Features", unit="image", disable=not (missing and state.is_main_process)
         ) as bar:
             for start in range(0, len(missing), _BATCH):
                 batch = missing[start : start + _BATCH]
-                features = self.encode([images[index] for _, index in batch])
-                for (path, _), one in zip(batch, features.numpy(), strict=True):
-                    save_features(path, one)
+                failures += self._compute(batch)
                 bar.update(len(batch))
         state.wait_for_everyone()
-        return paths
+        if broken := dict(gather_object(failures)):
+            examples = "; ".join(list(broken.values())[:3])
+            logger.warning(f"{sum(path in broken for path in paths):,} unreadable images dropped, such as: {examples}")
+        return [None if path in broken else path for path in paths]
+
+    def _compute(self, batch: list[tuple[Path, Any]]) -> list[tuple[Path, str]]:
+        """Save the features of each image that opens, and return the error of each other."""
+        opened, failures = {}, []
+        for path, image in batch:
+            try:
+                opened[path] = open_image(image, for_size=self.processor.image_size)
+            except ImageError as error:
+                failures.append((path, str(error)))
+        if opened:
+            for path, features in zip(opened, self.encode(list(opened.values())).numpy(), strict=True):
+                save_features(path, features)
+        return failures
 
 
 def save_features(path: Path, features: np.ndarray) -> None:

@@ -6,7 +6,10 @@ from typing import NamedTuple
 
 from ..files import PathLike
 from ..models.errors import InputError
-from .text import read_text, split_table
+from .collection import split_in_path, split_named
+from .text import plain_suffix, read_columns
+
+_TABLES = (".tsv", ".csv")
 
 
 class LabelledPhoto(NamedTuple):
@@ -19,17 +22,35 @@ class LabelledPhoto(NamedTuple):
 def read_labelled(path: PathLike) -> list[LabelledPhoto]:
     """Read a table with the column `image`, and any of `source`, `names` and `kinds`. A `|` joins several words."""
     path = Path(os.path.abspath(path))
-    rows, _ = split_table(read_text(path))
-    header = [cell.strip().lower() for cell in rows[0]] if rows else []
-    if "image" not in header:
-        raise InputError(f"{path} is not a table of labelled photos: it needs the columns image and names.")
-    records = [dict(zip(header, map(str.strip, row), strict=False)) for row in rows[1:]]
     return [
         LabelledPhoto(
             path.parent / row["image"], row.get("source", ""), _words(row.get("names")), _words(row.get("kinds"))
         )
-        for row in records
+        for row in read_columns(path, "image")
+        if row.get("image")
     ]
+
+
+def find_labels(source: PathLike, split: str | None) -> Path | None:
+    """The table of labelled photos that a source stands for: itself, `SOURCE.tsv`, or the split's table inside it."""
+    path = Path(os.path.abspath(os.path.expanduser(source)))
+    tables = [path]
+    if path.is_dir():
+        inside = (
+            file for file in sorted(path.iterdir()) if split_in_path(Path(file.name)) == split_named(split or "test")
+        )
+        tables = [*inside, *(Path(f"{path}{suffix}") for suffix in _TABLES)]
+    return next(filter(_has_labels, tables), None)
+
+
+def _has_labels(path: Path) -> bool:
+    if plain_suffix(path) not in _TABLES or not path.is_file():
+        return False
+    try:
+        columns = {name for row in read_columns(path, "names")[:100] for name in row}
+    except InputError:  # the readers of captions will say what is wrong
+        return False
+    return "image" in columns and not any(name.startswith("caption") for name in columns)
 
 
 def _words(cell: str | None) -> list[str]:

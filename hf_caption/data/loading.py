@@ -12,8 +12,8 @@ from ..files import PathLike, walk_files
 from ..models.errors import InputError
 from ..models.images import IMAGE_SUFFIXES
 from .collection import SPLITS, Collection, split_in_path
-from .photos import find_images
-from .readers import read_file, read_hub, read_sidecars, read_split_lists
+from .photos import drop_unreadable, find_images
+from .readers import pair_sidecars, read_file, read_hub, read_sidecars, read_split_lists, skipping_unlabelled_test
 from .records import Choices
 
 logger = logging.getLogger(__name__)
@@ -27,37 +27,60 @@ _CAPTION_FILES = (
     r"metadata\.(csv|jsonl)",
     r".*\.(csv|tsv|jsonl|ndjson)|captions\.txt",
 )
-_LAST_RESORTS = (r".*\.json", r".*\.(xlsx|xls|ods|numbers)", r"(?!readme|licen[cs]e).*\.txt")
+_LAST_RESORTS = (
+    r".*\.tar",
+    r".*\.json",
+    r".*\.(csv|tsv|jsonl?)\.gz",
+    r".*\.(xlsx|xls|ods|numbers)",
+    r"(?!readme|licen[cs]e).*\.txt",
+)
 
 
 def _read_folder(collection: Collection, folder: Path, choices: Choices) -> None:
     images: list[Path] = []
     others: list[Path] = []
     for path in walk_files(folder):
-        (images if path.suffix.lower() in IMAGE_SUFFIXES else others).append(path)
+        if path.suffix.lower() in IMAGE_SUFFIXES:
+            images.append(path)
+        elif os.path.isfile(path):  # reading a pipe would wait for ever
+            others.append(path)
 
     def first_match(patterns: tuple[str, ...]) -> list[Path]:
         groups = ([path for path in others if re.fullmatch(pattern, path.name.lower())] for pattern in patterns)
         return next(filter(None, groups), [])
 
     if not (files := first_match(_CAPTION_FILES)):
-        texts = {path.with_suffix("") for path in others if path.suffix == ".txt"}
-        if any(image in texts or image.with_suffix("") in texts for image in images):
-            return read_sidecars(collection, images, folder)
+        if pairs := pair_sidecars(images, others):
+            return read_sidecars(collection, images, pairs, folder)
         if not (files := first_match(_LAST_RESORTS)):
             raise InputError(
                 f"Found no captions in {folder}: add a CSV of file names and captions, or a .txt beside each image."
             )
-    taken: dict[str | None, Path] = {}
-    for path in files:
-        split = split_in_path(path.relative_to(folder))
-        is_part = path.suffix == ".parquet" or path.stem.lower() == "metadata"
-        if (rival := taken.setdefault(split, path)) != path and not is_part:
-            raise InputError(f"Both {rival} and {path} could hold the captions: pass the file that you mean.")
-    for path in files:
-        read_file(collection, path, split_in_path(path.relative_to(folder)), choices)
+    splits = {_shard_or_self(path): split_in_path(path.relative_to(folder)) for path in files}
+    _check_no_rivals(splits)
+    for path, split in sorted(splits.items(), key=lambda item: item[1] == "test"):
+        with skipping_unlabelled_test(collection, path.name, split):
+            read_file(collection, path, split, choices)
     for parent in dict.fromkeys(path.parent for path in files):
         read_split_lists(collection, parent)
+
+
+def _shard_or_self(path: Path) -> Path:
+    """Beside each shard, img2dataset writes a parquet file that only lists it."""
+    return shard if path.suffix == ".parquet" and (shard := path.with_suffix(".tar")).is_file() else path
+
+
+def _check_no_rivals(splits: dict[Path, str | None]) -> None:
+    """Several files may make up one split only if they are plainly its parts."""
+
+    def whole(path: Path) -> str:
+        is_part = path.suffix in (".parquet", ".tar") or path.stem.lower() == "metadata"
+        return "" if is_part else re.sub(r"\d+-of-\d+", "", str(path))
+
+    first: dict[str | None, Path] = {}
+    for path, split in splits.items():
+        if whole(rival := first.setdefault(split, path)) != whole(path):
+            raise InputError(f"Both {rival} and {path} could hold the captions: pass the file that you mean.")
 
 
 def read_captions(source: PathLike, choices: Choices) -> tuple[Collection, Path]:
@@ -77,10 +100,15 @@ def read_captions(source: PathLike, choices: Choices) -> tuple[Collection, Path]
     for entry in collection.entries.values():
         if not entry.captions:
             collection.drop(entry, "images with no caption dropped")
-    if not collection.kept():
-        raise InputError(f"Found no captions in {os.fspath(source)}.")
+    _check_not_empty(collection, f"Found no captions in {os.fspath(source)}")
+    collection.tell_apart()
     # COCO and Flickr8k unpack their captions and their images side by side.
     return collection, path.parent if re.fullmatch(r"annotations|.*_text", path.name.lower()) else path
+
+
+def _check_not_empty(collection: Collection, problem: str) -> None:
+    if not collection.kept():
+        raise InputError("; ".join([problem, *repair_lines(_repairs(collection))]) + ".")
 
 
 def _collect(source: PathLike, images: PathLike | None, choices: Choices, need_images: bool = True) -> Collection:
@@ -93,6 +121,9 @@ def _collect(source: PathLike, images: PathLike | None, choices: Choices, need_i
         )
     collection.merge_twins()
     collection.settle_splits()
+    if need_images:  # after the split, so that mending a photo moves no other
+        drop_unreadable(collection)
+        _check_not_empty(collection, f"No image of {os.fspath(source)} can be read")
     return collection
 
 

@@ -5,18 +5,26 @@ import hashlib
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..files import atomically, cache_folder
 from ..models.errors import InputError
-from .collection import Collection, split_named
+from .collection import Collection, ContentError, Entry, check_length, split_named
+from .text import MAX_NESTING, TOO_DEEP
 
 _IMAGE = "image file_name filename image_name image_path image_file image_filename file_path file path".split()
 _IMAGE += ["photo", "picture", "img", "jpg", "png"]
 _ID = ("image_id", "cocoid", "img_id", "imgid")
-_CAPTION = ("caption", "captions", "sentences", "sentence", "text", "description", "comment", "alt_text", "raw", "txt")
+_LAST_RESORTS = ("key", "url", "image_url")  # img2dataset names its files by key
+_CAPTION = "caption captions caption_str sentences sentence text description comment alt_text raw txt".split()
+_BAD_FLAGS = {"is_precanned": "canned captions dropped", "is_rejected": "rejected captions dropped"}  # VizWiz's
+
+
+class NoCaptionsError(InputError):
+    """A table has images and no column of captions, as the test split of a challenge does."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +47,14 @@ def _plain(name: str) -> str:
 
 
 def is_column_name(name: str, choices: Choices) -> bool:
-    known = (*_IMAGE, *_ID, *_CAPTION, choices.image_column or "image", choices.caption_column or "caption")
+    known = (
+        *_IMAGE,
+        *_ID,
+        *_LAST_RESORTS,
+        *_CAPTION,
+        choices.image_column or "image",
+        choices.caption_column or "caption",
+    )
     return bool({_plain(name), _plain(name).rstrip("0123456789")} & set(map(_plain, known)))
 
 
@@ -51,43 +66,70 @@ def find_columns(names: Sequence[str], choices: Choices, source: object, likely:
         groups = ([name for name in names if re.fullmatch(pattern, _plain(name))] for pattern in patterns)
         return [group for group in groups if group]
 
-    def refuse(problem: str, flag: str) -> ValueError:
-        return InputError(f"{source} {problem}. Its columns are {', '.join(map(repr, names))}: name one with {flag}.")
+    def chosen(name: str, numbered: bool = False) -> list[list[str]]:
+        by_number = [[each] for number, each in enumerate(names, start=1) if str(number) == name]
+        return by_number if by_number and name not in names else matching([name], numbered)
+
+    def message(problem: str, flag: str) -> str:
+        listed = ", ".join(repr(name[:40]) for name in names[:30])
+        return f"{source} {problem}. Its columns are {listed}: name one with {flag}."
 
     if choices.image_column:
-        images = matching([choices.image_column])
+        images = chosen(choices.image_column)
     else:
-        images = matching(_IMAGE) or matching(filter(None, [likely.image_column])) or matching(_ID)
+        images = matching(_IMAGE) or matching(filter(None, [likely.image_column])) or matching([*_ID, *_LAST_RESORTS])
         images.sort(key=lambda group: group[0] != likely.image_column)
     if not images:
-        raise refuse(f"has no column {choices.image_column or 'of images'}", "--image-column")
+        raise InputError(message(f"has no column {choices.image_column or 'of images'}", "--image-column"))
     if choices.caption_column:
-        captions = matching([choices.caption_column], numbered=True)
+        captions = chosen(choices.caption_column, numbered=True)
     else:
         captions = matching(_CAPTION[:2], numbered=True) or matching(_CAPTION[2:], numbered=True)
         captions = captions or matching(name for name in [likely.caption_column] if name and _plain(name) != "split")
-    if len(captions) != 1:
-        problem = "has several columns that could be its captions" if captions else None
-        raise refuse(problem or f"has no column {choices.caption_column or 'of captions'}", "--caption-column")
+    if not captions:
+        raise NoCaptionsError(message(f"has no column {choices.caption_column or 'of captions'}", "--caption-column"))
+    if len(captions) > 1:
+        raise InputError(message("has several columns that could be its captions", "--caption-column"))
     ids, splits = matching(_ID), matching(["split"])
     return Columns(images[0][0], captions[0], ids[0][0] if ids else None, splits[0][0] if splits else None)
 
 
-def _captions(cell: Any) -> list[Any]:
+def captions_in(cell: Any, depth: int = 0) -> list[Any]:
     """The captions in a cell: text, a list, a list written as text, or Karpathy's sentences."""
+    if depth > MAX_NESTING:
+        raise ContentError(TOO_DEEP)
     if isinstance(cell, str) and re.fullmatch(r"""\s*\[\s*["'].*["']\s*\]\s*""", cell, re.DOTALL):
-        for read in (json.loads, ast.literal_eval):
-            try:
-                return _captions(read(cell.strip()))
-            except (ValueError, SyntaxError):
-                pass
+        check_length(len(cell))
+        for parse in (json.loads, ast.literal_eval):
+            with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+                cell = parse(cell.strip())
+                break
     if isinstance(cell, Mapping):
-        if tokens := cell.get("tokens"):
-            return [" ".join(each) for each in ([tokens] if isinstance(tokens[0], str) else tokens)]
-        return _captions(next((cell[name] for name in _CAPTION if name in cell), None))
+        if isinstance(tokens := cell.get("tokens"), list) and tokens:
+            return [
+                " ".join(map(str, each)) for each in (tokens if all(isinstance(t, list) for t in tokens) else [tokens])
+            ]
+        return captions_in(next((cell[name] for name in _CAPTION if name in cell), None), depth + 1)
     if isinstance(cell, list | tuple) and cell:
-        return [caption for each in cell for caption in _captions(each)]
-    return [cell or None]
+        return [caption for each in cell for caption in captions_in(each, depth + 1)]
+    return [cell if cell and cell == cell else None]  # pandas writes NaN, which equals nothing, for an empty cell
+
+
+def id_of(cell: Any) -> int | str:
+    """pandas turns a column of whole numbers into floats as soon as one is missing."""
+    if isinstance(cell, float) and cell.is_integer():
+        return int(cell)
+    return cell if isinstance(cell, int) else str(cell).strip()
+
+
+def add_captions(collection: Collection, entry: Entry, captions: Iterable[Any], row: Mapping[str, Any]) -> None:
+    """Add a row's captions, unless the row itself says that they are no good."""
+    repair = next((repair for flag, repair in _BAD_FLAGS.items() if str(row.get(flag)).lower() in ("true", "1")), None)
+    for caption in captions:
+        if repair:
+            collection.note(repair, entry.image_id)
+        else:
+            collection.add(entry, caption)
 
 
 def add_records(
@@ -95,29 +137,43 @@ def add_records(
 ) -> None:
     """`split` is the one that the rows' file is named for. A split column overrules it. The file is in `folder`."""
     for number, row in enumerate(rows, start=1):
-        image, own_split = row.get(columns.image), split
-        if isinstance(image, Mapping):  # an undecoded `datasets` image
-            image = image.get("bytes") or image.get("path")
-        if isinstance(image, bytes):
-            image = _unpack(image)
-        elif image is not None:
-            image = re.sub(r"#\d+$", "", str(image).strip())
-        if not image:
+        image, name = _image_in(row.get(columns.image))
+        if not image or str(row.get("status")).startswith("failed_to_"):  # as img2dataset reports
             collection.note("rows with no image dropped", f"row {number}")
             continue
-        label = str(row.get(columns.split) or "").strip() if columns.split else ""
+        label, own_split = str(row.get(columns.split) or "").strip() if columns.split else "", split
         if label and (own_split := split_named(label)) is None:
-            raise InputError(f"Row {number} has the split {label!r}: use train, validation or test.")
-        image_id = row.get(columns.id) if columns.id and columns.id != columns.image else None
-        if image_id in (None, ""):
-            image_id = image.name if isinstance(image, Path) else image
-        entry = collection.entry(image_id, image, own_split, folder)
-        captions = [caption for column in columns.captions for caption in _captions(row.get(column))]
-        for caption in [each for each in captions if each] if len(columns.captions) > 1 and any(captions) else captions:
-            collection.add(entry, caption)
+            raise ContentError(f"Row {number} has the split {label!r}: use train, validation or test.")
+        if columns.id and columns.id != columns.image and row.get(columns.id) not in (None, ""):
+            entry = collection.entry(id_of(row[columns.id]), image, own_split, folder)
+        elif isinstance(image, Path):
+            entry = embedded_entry(collection, image, name or row.get("__key__"), own_split)
+        else:
+            entry = collection.entry(image, image, own_split, folder)
+        captions = [caption for column in columns.captions for caption in captions_in(row.get(column))]
+        if len(columns.captions) > 1 and any(captions):  # an image may have fewer captions than there are columns
+            captions = list(filter(None, captions))
+        add_captions(collection, entry, captions, row)
 
 
-def _unpack(image: bytes) -> Path:
+def _image_in(cell: Any) -> tuple[str | Path | None, str | None]:
+    """An image's name, or else the file that it was unpacked to, with any name that came with it."""
+    name = None
+    if isinstance(cell, Mapping):  # an undecoded `datasets` image
+        cell, name = cell.get("bytes") or cell.get("path"), cell.get("path")
+    if isinstance(cell, bytes):
+        return unpack_image(cell), name
+    return None if cell is None else re.sub(r"#\d+$", "", str(id_of(cell))), None
+
+
+def embedded_entry(collection: Collection, file: Path, name: str | None, split: str | None) -> Entry:
+    entry = collection.entry(file.name, file, split, None)
+    if name and not entry.captions:
+        entry.image_id = str(name)
+    return entry
+
+
+def unpack_image(image: bytes) -> Path:
     """Put an embedded image in the cache as a file, so that images are never all in memory."""
     name = hashlib.sha256(image).hexdigest()[:32]
     path = cache_folder("images", name[:2]) / name

@@ -3,6 +3,9 @@
 import base64
 import hashlib
 import zipfile
+import zlib
+from collections import defaultdict
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +17,8 @@ from ..files import PathLike, cache_folder, walk_files
 from ..models.errors import InputError
 from .features import read_array, save_features
 
+_BOX_WIDTH = 5  # four sides, and perhaps an area
+
 
 class RegionFiles:
     """Finds each image's features by its id, or by its file's name less the ending."""
@@ -23,11 +28,19 @@ class RegionFiles:
         if not self.source.exists():
             raise InputError(f"The region features {self.source} do not exist: give a TSV file or a folder.")
         self.files: dict[str, Path] = {}
+        arrays = defaultdict(list)
         for path in walk_files(self.source) if self.source.is_dir() else [self.source]:
             if ".tsv" in path.suffixes:  # the training set comes as .tsv.0 and .tsv.1
                 self.files |= {file.stem: file for file in _unpack(path).glob("*.npy")}
-            elif path.suffix in (".npy", ".npz"):
-                self.files[path.name[: -len(path.suffix)]] = path
+            elif path.suffix in (".npy", ".npz") and not path.stem.endswith("_info"):  # MMF keeps boxes in those
+                arrays[path.parent, path.suffix].append(path)
+        # One release has three folders with the same names in each: the regions, their boxes, and their mean.
+        groups = [group for group in arrays.values() if len(arrays) == 1 or _holds_regions(group[0])]
+        for path in chain.from_iterable(groups):
+            if (rival := self.files.setdefault(path.stem, path)) != path:
+                raise InputError(
+                    f"Both {rival} and {path} could be an image's features: pass the folder that you mean."
+                )
         if not self.files:
             raise InputError(f"Found no region features in {self.source}: expected .tsv, .npy or .npz files.")
         self.width = _shape(next(iter(self.files.values())))[1]
@@ -49,11 +62,20 @@ class RegionFiles:
         return found
 
 
-def _shape(path: Path) -> tuple[int, ...]:
+def _any_shape(path: Path) -> tuple[int, ...]:
     try:
-        shape = read_array(path, header_only=True).shape
-    except (ValueError, EOFError, zipfile.BadZipFile) as error:
+        return read_array(path, header_only=True).shape
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"Cannot read the region features {path}: {error}") from None
+
+
+def _holds_regions(path: Path) -> bool:
+    shape = _any_shape(path)
+    return len(shape) == 2 and shape[1] > _BOX_WIDTH
+
+
+def _shape(path: Path) -> tuple[int, ...]:
+    shape = _any_shape(path)
     if len(shape) != 2 or 0 in shape:
         raise InputError(f"{path} must hold a matrix with a row for each region, and has the shape {shape}.")
     return shape
@@ -64,6 +86,8 @@ def _unpack(table: Path) -> Path:
     stat = table.stat()
     key = hashlib.sha256(f"{table.resolve()} {stat.st_size} {stat.st_mtime_ns}".encode()).hexdigest()[:24]
     folder = cache_folder("regions", key)
+    if (folder / "complete").exists():  # with no lock, since a warm cache may be read-only
+        return folder
     with FileLock(f"{folder}.lock"), table.open("rb") as lines:
         if (folder / "complete").exists():
             return folder

@@ -36,5 +36,15 @@ def feature_source(
     return regions or FeatureCache(model, processor, dtype)
 
 
+def usable_rows(split: Dataset, source: FeatureCache | RegionFiles) -> tuple[Dataset, list[Path]]:
+    """The rows whose images are not broken, and the file of each one's features."""
+    files = {index: path for index, path in enumerate(source.find(split)) if path is not None}
+    if not files:
+        raise InputError(f"None of the split's {len(split):,} images can be read.")
+    return split if len(files) == len(split) else split.select(list(files)), list(files.values())
+
+
 def cache_split(split: Dataset, source: FeatureCache | RegionFiles) -> CachedSplit:
-    return CachedSplit(split["image_id"][:], source.find(split), split["captions"][:])
+    """It leaves out broken images, so take the captions from here and not from `split`."""
+    rows, features = usable_rows(split, source)
+    return CachedSplit(rows["image_id"][:], features, rows["captions"][:])

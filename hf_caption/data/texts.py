@@ -1,13 +1,10 @@
 """Captions that come without photos."""
 
-import csv
-import gzip
-import io
 from pathlib import Path
 from typing import NamedTuple
 
 from ..files import PathLike
-from ..models.errors import InputError
+from .text import read_columns
 
 
 class TextGroup(NamedTuple):
@@ -16,15 +13,10 @@ class TextGroup(NamedTuple):
 
 
 def read_texts(path: PathLike) -> list[TextGroup]:
-    """Read a TSV, gzipped or not, with the columns `image_id` and `caption`. A row with no id stands alone."""
-    raw = Path(path).read_bytes()
-    text = (gzip.decompress(raw) if raw.startswith(b"\x1f\x8b") else raw).decode("utf-8-sig")
-    rows = csv.DictReader(io.StringIO(text), delimiter="\t")
-    if "caption" not in (rows.fieldnames or []):
-        raise InputError(f"{path} has no column called caption.")
+    """Read a table, gzipped or not, with the columns `image_id` and `caption`. A row with no id stands alone."""
     groups: dict[str | int, TextGroup] = {}
-    for number, row in enumerate(rows):
-        if caption := " ".join((row["caption"] or "").split()):
+    for number, row in enumerate(read_columns(Path(path), "caption")):
+        if caption := " ".join(row.get("caption", "").split()):
             image_id = row.get("image_id") or None
             groups.setdefault(image_id or number, TextGroup(image_id, [])).captions.append(caption)
     return list(groups.values())
