@@ -1,6 +1,7 @@
 """Time loading and one epoch's data path on made-up data of COCO's size and of a tenth of it, with peak memory."""
 
 import argparse
+import io
 import json
 import multiprocessing
 import random
@@ -11,6 +12,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 from study import write_results
 
 from hf_caption import BoFiCapConfig
@@ -28,8 +30,9 @@ def make_data(folder: Path, images: int) -> None:
     chance, words = random.Random(0), ["a", "on", "the", "is"] * 1000 + [f"word{index}" for index in range(9000)]
     for name in ("train", "features"):
         (folder / name).mkdir()
+    Image.new("RGB", (8, 8)).save(photo := io.BytesIO(), "JPEG")
     for index in range(images):
-        (folder / "train" / f"{index}.jpg").touch()
+        (folder / "train" / f"{index}.jpg").write_bytes(photo.getvalue())
         np.save(folder / "features" / f"{index}.npy", FEATURES)
     notes = [{"image_id": index // 5, "caption": " ".join(chance.choices(words, k=11))} for index in range(5 * images)]
     listed = [{"id": index, "file_name": f"{index}.jpg"} for index in range(images)]

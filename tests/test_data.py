@@ -1,14 +1,22 @@
 """Caption files as people bring them."""
 
+import csv
+import gzip
 import io
 import json
+import random
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from helpers import cli, noise
 
+from hf_caption import InputError
 from hf_caption.data import describe_data, load_captions
+from hf_caption.data.labels import read_labelled
+from hf_caption.data.loading import read_captions
+from hf_caption.data.records import Choices
+from hf_caption.data.texts import read_texts
 from hf_caption.data.vocabulary import build_vocabulary, make_tokenizer, split_words
 
 CAPTIONS = {"a.jpg": ['A dog, a "good" one', "Un café"], "b b.jpg": ["A cat; asleep"], "c.jpg": ["1,000 birds fly"]}
@@ -57,6 +65,7 @@ TABLES = {
     "kaggle": ("results.csv", lines("{}| 0| {}", "image_name| comment_number| comment\n")),
     "flickr tokens": ("results.token", lines("{}#0\t{}")),
     "json lines": ("photos/metadata.jsonl", "".join(json.dumps({"file_name": n, "text": t}) + "\n" for n, t in ROWS)),
+    "gzipped": ("shop.csv.gz", gzip.compress(CLEAN.encode())),
     "json mapping": ("shop.json", json.dumps(CAPTIONS)),
     "lists as text": ("shop.tsv", "image\tcaptions\n" + "".join(f"{n}\t{t!r}\n" for n, t in CAPTIONS.items())),
     "numbered columns": (
@@ -125,6 +134,16 @@ def test_every_repair_is_counted_and_shown(folder, capsys):
         ({"x.json": '{"annotations": [{"image_id": 1, "bbox": []}]}'}, "not a COCO captions file"),
         ({"x.jsonl": '{"image": "a.jpg", "text": "a"}\n{"image"\n'}, "not valid JSON at line 2"),
         ({"x.xlsx": "PK"}, "save it as CSV"),
+        ({"x.csv": "image,caption\na.jpg,собака бежит по траве".encode("cp1251")}, "x.csv .*save it as UTF-8"),
+        ({"x.csv": "image,caption\na.jpg,犬 が 走る".encode("shift_jis")}, "x.csv .*save it as UTF-8"),
+        ({"x.csv": "image,caption\na.jpg," + "x" * 200_000}, "x.csv: .*limit of 100,000 characters"),
+        ({"x.csv": 'image,caption\na.jpg,"' + "x, y\n" * 40_000 + '"'}, "x.csv: .*limit of 100,000 characters"),
+        ({"x.json": json.dumps({"a.jpg": "x" * 200_000})}, "x.json: .*limit of 100,000 characters"),
+        ({"x.json": "[" * 100_000 + "]" * 100_000}, "x.json: .*limit of 100 levels"),
+        ({"x.json": '{"a.jpg": ' + "[" * 500 + "]" * 500 + "}"}, "x.json: .*limit of 100 levels"),
+        ({"x.csv.gz": gzip.compress(CLEAN.encode())[:-20]}, "x.csv.gz is not a whole gzip file"),
+        ({"x.parquet": "PAR1"}, "x.parquet is not a whole parquet file"),
+        ({"x.tsv": "image\tnames\tkinds\na.jpg\tpug\ttoy dog\n"}, "has labels and no captions"),
     ],
 )
 def test_what_is_ambiguous_or_broken_is_named(files, message, folder):
@@ -132,6 +151,112 @@ def test_what_is_ambiguous_or_broken_is_named(files, message, folder):
         (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
     with pytest.raises(ValueError, match=message):
         load_captions(folder)
+
+
+def test_a_code_page_that_passes_for_windows_1252_is_never_garbled_in_silence(folder, caplog):
+    (folder / "x.csv").write_bytes("image,caption\na.jpg,żółty pies na łące\n".encode("cp1250"))
+    try:
+        read(folder)
+    except InputError as error:
+        assert "save it as UTF-8" in str(error)
+    else:
+        assert "save it as UTF-8" in caplog.text
+
+
+def test_unreadable_images_are_dropped_early_and_named(folder, capsys):
+    (folder / "x.csv").write_text(CLEAN, encoding="utf-8")
+    (folder / "photos/a.jpg").write_bytes((folder / "photos/a.jpg").read_bytes()[:-50])
+    (folder / "photos/c.jpg").write_text("<html>Gone</html>")
+    assert list(read(folder)) == ["b b.jpg"]
+    status, out, _ = cli(capsys, "data", folder)
+    assert status == 0 and "2 unreadable images" in out and "a.jpg: image file is truncated" in out and "c.jpg" in out
+    (folder / "photos/b b.jpg").write_bytes(b"")
+    with pytest.raises(InputError, match="No image .* can be read.*3 unreadable"):
+        read(folder)
+
+
+def test_two_images_never_share_a_text(folder):
+    photos = folder / "photos"
+    noise(9).save(photos / "a.png")
+    (photos / "a.txt").write_text("a cat")
+    with pytest.raises(InputError, match="a.txt for a.jpg and a.png"):
+        read(photos)
+    (photos / "c.TXT").write_text("birds")
+    assert read(photos) == {"c.jpg": ["birds"]}
+    (photos / "a.png.txt").write_text("a dog")
+    assert read(photos) == {"a.jpg": ["a cat"], "a.png": ["a dog"], "c.jpg": ["birds"]}
+
+
+def test_namesakes_in_other_folders_keep_their_own_captions(tmp_path):
+    for name in ("cats", "dogs"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "metadata.csv").write_text(f"file_name,text\n1.jpg,two {name}\n")
+        noise(0).save(tmp_path / name / "1.jpg")
+    assert read(tmp_path) == {"cats/1.jpg": ["two cats"], "dogs/1.jpg": ["two dogs"]}
+    (tmp_path / "dogs/1.jpg").unlink()
+    assert read(tmp_path) == {"cats/1.jpg": ["two cats"]}
+    (tmp_path / "all.csv").write_text("cats/1.jpg,two cats\ndogs/1.jpg,two dogs\n")
+    assert read(tmp_path / "all.csv") == {"cats/1.jpg": ["two cats"]}
+
+
+def random_table(generator):
+    """Captions full of separators and quotes, in a table that some spreadsheet could have saved."""
+    pieces = ["dog", "café", "1,5", '27"', '"big"', "it's", "a;b", "x|y", "猫", "two\nlines", "=1+1", "on", "a"]
+    rows = [
+        (f"{generator.choice(['a', 'b c', 'd,e'])}{index // 2}.jpg", " ".join(generator.choices(pieces, k=4)))
+        for index in range(generator.randint(1, 8))
+    ]
+    text, order = io.StringIO(), generator.choice([1, -1])
+    writer = csv.writer(
+        text,
+        delimiter=generator.choice(",;\t"),
+        quoting=generator.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+        lineterminator=generator.choice(["\n", "\r\n"]),
+    )
+    header = generator.choice([("image", "caption"), ("File Name", "TEXT"), ("Bild", "Inhalt")])[::order]
+    writer.writerows(generator.choice([[], [header], [("Our photos", ""), (), header]]))
+    for row in rows:
+        writer.writerows([row[::order], *[("", "")] * generator.randint(0, 1)])
+    return text.getvalue().encode(generator.choice(["utf-8", "utf-8-sig", "utf-16"])), rows
+
+
+def pairs_in(path):
+    return sorted((entry.image, text) for entry in read_captions(path, Choices())[0].kept() for text in entry.captions)
+
+
+def test_any_table_that_a_spreadsheet_saves_is_read_back(tmp_path):
+    for seed in range(200):
+        content, rows = random_table(random.Random(seed))
+        (tmp_path / "x.csv").write_bytes(content)
+        assert pairs_in(tmp_path / "x.csv") == sorted((name, " ".join(text.split())) for name, text in rows), seed
+
+
+@pytest.mark.parametrize("variant", ["clean", "kaggle", "flickr tokens", "json lines", "json mapping", "gzipped"])
+def test_a_damaged_file_is_read_or_refused_by_name(variant, tmp_path):
+    name, content = TABLES[variant]
+    path, generator = tmp_path / name.removeprefix("photos/"), random.Random(0)
+    for _ in range(100):
+        damaged = bytearray(content if isinstance(content, bytes) else content.encode())
+        start = generator.randrange(len(damaged))
+        damaged[start : start + generator.choice([0, 1, 9, 999])] = generator.choices(b'"\n\t,[]{}:1\0\xff', k=2)
+        path.write_bytes(damaged)
+        try:
+            assert pairs_in(path)
+        except InputError as error:
+            assert path.name in str(error)
+
+
+def test_labelled_photos_and_captions_without_photos(tmp_path):
+    (tmp_path / "x.csv").write_text("Our photos\nImage;Names;Kinds\np/a.jpg;pug|pug dog;dog\np/b.jpg;;\n")
+    assert read_labelled(tmp_path / "x.csv") == [
+        (tmp_path / "p/a.jpg", "", ["pug", "pug dog"], ["dog"]),
+        (tmp_path / "p/b.jpg", "", [], []),
+    ]
+    text = 'image_id\tcaption\n7\t"Stop, it says\n\tone\n7\ta 27"\n\ttwo\n8\t\n'
+    (tmp_path / "x.tsv.gz").write_bytes(gzip.compress(text.encode()))
+    assert read_texts(tmp_path / "x.tsv.gz") == [("7", ['"Stop, it says', 'a 27"']), (None, ["one"]), (None, ["two"])]
+    with pytest.raises(InputError, match="no column called caption"):
+        read_texts(tmp_path / "x.csv")
 
 
 def test_flags_settle_columns_and_the_image_folder(folder, tmp_path_factory):
@@ -143,7 +268,7 @@ def test_flags_settle_columns_and_the_image_folder(folder, tmp_path_factory):
 def test_the_seeded_split_goes_by_image_and_not_by_row_order(tmp_path, caplog):
     rows = [f"{index}.png,caption {number}\n" for index in range(30) for number in range(2)]
     for index in range(30):
-        (tmp_path / f"{index}.png").touch()
+        noise(index).save(tmp_path / f"{index}.png")
     splits = []
     for order in (rows, rows[::-1]):
         (tmp_path / "x.csv").write_text("".join(order))
@@ -233,6 +358,7 @@ def test_hub_schemas_give_one_row_an_image(schema, folder, monkeypatch):
     data = load_captions(folder)
     assert data["train"]["captions"][:] == list(CAPTIONS.values())
     assert data["train"][0]["image"].size == (40, 30)
+    assert "image" not in rows[0] or data["train"]["image_id"][:] == list(CAPTIONS)
 
     hub = datasets.Dataset.from_list(rows)
     hub = hub.cast_column("image", datasets.Image()) if "image" in rows[0] else hub

@@ -1,6 +1,7 @@
 """The feature cache, and region features."""
 
 import base64
+import hashlib
 import json
 import shutil
 
@@ -12,6 +13,7 @@ from helpers import make_model, make_processor, needs_hub, noise
 
 from hf_caption.data.features import FeatureCache, batch_features, load_features
 from hf_caption.data.regions import RegionFiles
+from hf_caption.data.splits import cache_split
 from hf_caption.evaluation import evaluate
 from hf_caption.hub.bundled import load_model
 from hf_caption.inference import caption
@@ -55,6 +57,39 @@ def test_the_cache_is_never_stale(processor, photos):
     others.append(file(make_model("boficap"), dtype=torch.bfloat16))
     noise(99).save(photos[0])
     assert len({usual, *others, file(make_model("boficap"))}) == 6
+
+
+def test_features_of_converted_images_lie_apart_under_their_usual_names(boficap, processor, photos):
+    """Those of plain images may be in a released cache. Any others there were computed from other pixels."""
+    cache = FeatureCache(boficap, processor)
+    noise(1).convert("I;16").save(photos[1])
+    names = [hashlib.sha256(path.read_bytes()).hexdigest()[:32] for path in photos[:2]]
+    plain, deep = cache.find(split_of(photos[:2]))
+    assert plain == cache.folder / names[0][:2] / f"{names[0]}.npy"
+    assert deep.stem == names[1] and deep.parent.parent != cache.folder
+
+
+def test_a_photo_that_breaks_in_decoding_is_left_out_with_its_captions(boficap, processor, photos, caplog):
+    for path in photos[1], photos[8]:
+        path.write_bytes(path.read_bytes()[:80])
+    split = split_of(photos).add_column("captions", [[f"photo {index}"] for index in range(10)])
+    cached = cache_split(split, FeatureCache(boficap, processor))
+    assert cached.image_ids == [0, 2, 3, 4, 5, 6, 7, 9]
+    assert cached.captions == [[f"photo {index}"] for index in cached.image_ids]
+    expected = boficap.get_image_features(processor(images=photos[9], return_tensors="pt")["pixel_values"])[0]
+    torch.testing.assert_close(load_features(cached.features[-1]), expected)
+    (message,) = caplog.messages
+    assert message.startswith("2 unreadable images") and "1.png" in message and "8.png" in message
+
+
+def test_region_folders_that_share_their_names_are_not_mixed(tmp_path):
+    write_regions(tmp_path / "cocobu_att", "npz", {"42": np.ones((3, 8))})
+    write_regions(tmp_path / "cocobu_box", "npy", {"42": np.ones((3, 4))})
+    write_regions(tmp_path / "cocobu_fc", "npy", {"42": np.ones(8)})
+    assert RegionFiles(tmp_path).find(split_of(["x.jpg"], [42])) == [tmp_path / "cocobu_att/42.npz"]
+    write_regions(tmp_path / "other", "npy", {"42": np.ones((3, 8))})
+    with pytest.raises(ValueError, match="Both .*42.npz and .*42.npy"):
+        RegionFiles(tmp_path)
 
 
 def write_regions(folder, form, regions):

@@ -1,6 +1,7 @@
 """Tokens and scores, against coco-caption's."""
 
 import json
+import os
 import random
 import shutil
 
@@ -13,6 +14,7 @@ from hf_caption.metrics import EVALUATE_MODULE
 from hf_caption.metrics.fluency import dangles, repeats, slips
 from hf_caption.metrics.scores import Statistics
 from hf_caption.metrics.tokenizer import tokenize
+from hf_caption.metrics.truth import ObjectWords, coco_objects, holds, invented_objects
 
 PUBLISHED = {"bleu_1": 57.9400, "bleu_2": 40.4391, "bleu_3": 27.8536, "bleu_4": 19.0829}
 PUBLISHED |= {"rouge_l": 39.6253, "cider": 59.9791}
@@ -54,6 +56,29 @@ def references(tmp_path):
 )
 def test_tokens(text, tokens):
     assert tokenize(text) == tokens.split()
+
+
+SCRIPTS = [
+    "एक कुत्ता घास पर दौड़ रहा है।",
+    "একটি কুকুর ঘাসে দৌড়াচ্ছে",
+    "ஒரு நாய் ஓடுகிறது. ಒಂದು ನಾಯಿ",
+    "สุนัขวิ่งบนหญ้า ๒ ตัว",
+    "كَلْبٌ يجري، ٣٫٥ متر؟",
+    "כֶּלֶב רץ על־הדשא",
+    "一只狗，在草地上跑。「犬」がコーヒー・カップ！",
+    "잔디 위를 달리는 개… 😀 ❤️",
+    "Чёрно-белый пёс «Шарик» — № 5",
+    "Ένας σκύλος; می\u200cدود",
+    "cafe\u0301 co\xadop 5 m² ½ 20°C ₹5 €5",
+]
+
+
+def test_other_scripts_get_the_java_tokenizers_tokens():
+    needs_java()
+    from pycocoevalcap.tokenizer.ptbtokenizer import PTBTokenizer
+
+    theirs = PTBTokenizer().tokenize({0: [{"caption": text} for text in SCRIPTS]})[0]
+    assert [tokenize(text) for text in SCRIPTS] == [tokens.split() for tokens in theirs]
 
 
 def test_tokens_equal_the_java_tokenizers(real_data):
@@ -157,6 +182,92 @@ def test_wrong_ids_are_named(ids, message, references, tmp_path):
     (tmp_path / "p.json").write_text(json.dumps([{"image_id": key, "caption": "a dog"} for key in ids]))
     with pytest.raises(ValueError, match=message):
         score(tmp_path / "p.json", references)
+
+
+def test_namesakes_are_matched_by_their_folders_or_refused(tmp_path, caplog):
+    for name in ("cats", "dogs"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "metadata.csv").write_text(f"file_name,text\n1.jpg,two {name} sleep\n")
+    (tmp_path / "all.tsv").write_text("cats/1.jpg\ttwo cats sleep\ndogs/1.jpg\ttwo dogs sleep\nowls/2.jpg\tan owl\n")
+    predictions = {"/moved/dogs/1.jpg": "two dogs sleep", "D:\\cats\\1.JPG": "two cats sleep"}
+    for references in (tmp_path, tmp_path / "all.tsv"):
+        assert score(predictions, references, subset=True, meteor=False)["rouge_l"] == pytest.approx(100)
+        with pytest.raises(ValueError, match="1.jpg fits several reference images"):
+            score({"1.jpg": "two cats"}, references, subset=True)
+    score({"bats/2.jpg": "a bat"}, tmp_path / "all.tsv", subset=True, meteor=False)
+    assert "bats/2.jpg as owls/2.jpg" in caplog.text
+
+
+def test_an_id_in_two_splits_needs_the_split(tmp_path):
+    (tmp_path / "x.csv").write_text("image_id,image,caption,split\n1,a.jpg,a dog,train\n1,b.jpg,a cat,test\n")
+    with pytest.raises(ValueError, match="a.jpg and .*b.jpg: pass --split"):
+        score({1: "a cat"}, tmp_path / "x.csv")
+    assert score({1.0: "a cat"}, tmp_path / "x.csv", split="test", meteor=False)["rouge_l"] == pytest.approx(100)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("p.jsonl", '{"image": "photo1.jpg", "error": "cut"}\n{"image": "photo42.jpg", "caption": "two cats sleep"}'),
+        ("p.csv", "image,caption,error\r\nphoto1.jpg,,cut\r\nphoto42.jpg,two cats sleep,\r\n"),
+    ],
+)
+def test_error_rows_are_missing_predictions(name, content, references, tmp_path, caplog):
+    (tmp_path / name).write_text(content)
+    scores = score(tmp_path / name, references, subset=True, meteor=False)
+    assert (scores["images"], scores["rouge_l"]) == (1, pytest.approx(100))
+    assert "1 error rows skipped" in caplog.text
+    with pytest.raises(ValueError, match="Missing predictions .*--subset"):
+        score(tmp_path / name, references)
+
+
+def test_what_java_prints_stays_out_of_the_json(references, tmp_path, monkeypatch, capfd):
+    needs_java()
+    from pycocoevalcap.spice import spice
+
+    class Noisy:
+        def compute_score(self, *_):
+            os.write(1, b"Threads( StanfordCoreNLP )\n")
+            return 0.25, []
+
+    monkeypatch.setattr(spice, "Spice", Noisy)
+    (tmp_path / "p.json").write_text(json.dumps([{"image_id": key, "caption": "a dog"} for key in REFERENCES]))
+    files = "--predictions", tmp_path / "p.json", "--references", references
+    _, out, err = cli(capfd, "score", *files, "--spice", "--no-meteor", "--json")
+    assert json.loads(out)["spice"] == 25 and "StanfordCoreNLP" in err
+
+
+@pytest.mark.parametrize(
+    ("caption", "name", "held"),
+    [
+        ("Two Ostriches.", "ostrich", True),
+        ("a running shoe", "running shoes", True),
+        ("the wolves' den", "wolf", True),
+        ("a puppy's six shooter", "six-shooter", True),
+        ("three mice", "mouse", True),
+        ("a scar on a carpet", "car", False),
+        ("she cares", "car", False),
+        ("a black and white stork", "black stork", False),
+    ],
+)
+def test_a_name_is_held_as_whole_words_singular_or_plural(caption, name, held):
+    assert holds(caption, ["", name]) is held
+
+
+def test_invented_objects(references, tmp_path):
+    assert len(set(coco_objects().objects.values())) == 80
+    assert invented_objects("Women with hot dogs and a puppy", ["a man", "a hotdog"]) == {"dog"}
+    assert invented_objects("a lorry", ["a dog"], ObjectWords("van, lorry\n\ndog")) == {"van"}
+    predictions = PREDICTIONS | {1: "a dog and a cat on the road"}
+    assert score(predictions, references, meteor=False)["invented"] == pytest.approx(100 / 3)
+    (tmp_path / "objects.txt").write_text("dog, cat\n")
+    assert score(predictions, references, meteor=False, objects=tmp_path / "objects.txt")["invented"] == 0
+
+
+def test_our_words_for_objects_agree_with_chairs(real_data):
+    files = real_data / "scoring/predictions.json", real_data / "scoring/references.json"
+    chair = score(*files, meteor=False, objects=real_data / "scoring/chair-synonyms.txt")
+    assert score(*files, meteor=False)["invented"] == pytest.approx(chair["invented"], abs=0.5)
 
 
 def test_one_image_has_no_cider(references, caplog):

@@ -1,15 +1,19 @@
 """Caption a split of a data set, and score it."""
 
-from argparse import ArgumentParser
+from argparse import SUPPRESS, ArgumentParser
 from typing import Any
 
-from .shared import add_data_flags, add_features_flag, add_model_flags, add_score_flags, print_scores
+from .scores import add_score_flags, print_scores
+from .shared import add_data_flags, add_device_flag, add_features_flag, add_model_flags
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--data", required=True, help="a folder, a caption file or a Hub id")
+    parser.add_argument("--data", required=True, help="a folder, a caption file, a Hub id, or a table of labels")
     parser.add_argument("--split", default="test", help="train, validation or test (the default)")
+    parser.add_argument("--limit", type=int, metavar="N", help="take only the split's first N images")
     add_model_flags(parser)
+    parser.add_argument("--prompt", default=SUPPRESS, help="what to ask a captioner that is not one of ours")
+    add_device_flag(parser)
     parser.add_argument("--batch-size", type=int, default=100)
     parser.add_argument("--output", metavar="F.json", help="write the predictions, in COCO's result format")
     parser.add_argument("--report", metavar="F.html", help="write a page of photos, captions, boxes and references")

@@ -3,12 +3,15 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from .shared import add_data_flags, add_score_flags, print_scores
+from .scores import add_score_flags, print_scores
+from .shared import add_data_flags
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--predictions", required=True, help="a COCO result file, or the output of `caption`")
-    parser.add_argument("--references", required=True, help="a COCO annotation file, or any data set")
+    parser.add_argument(
+        "--references", required=True, help="a COCO annotation file, any data set, or a table of labels"
+    )
     parser.add_argument("--split", help="the references' split (default: that of the predicted images)")
     parser.add_argument("--subset", action="store_true", help="allow references that have no prediction")
     parser.add_argument("--compare", metavar="PREDICTIONS", help="a second system, for a paired comparison")

@@ -1,13 +1,7 @@
-"""The flags and the output that several commands share."""
+"""The flags that several commands share."""
 
-import json
 import os
 from argparse import ArgumentParser
-from typing import Any
-
-_LABELS = {f"bleu_{n}": f"BLEU-{n}" for n in range(1, 5)}
-_LABELS |= {"meteor": "METEOR", "rouge_l": "ROUGE-L", "cider": "CIDEr", "spice": "SPICE"}
-_LABELS |= {"repeat_rate": "% with a repeat", "dangling_rate": "% cut short", "unique_rate": "% unique"}
 
 
 def is_main_process() -> bool:
@@ -40,26 +34,3 @@ def add_features_flag(parser: ArgumentParser) -> None:
 
 def add_json_flag(parser: ArgumentParser) -> None:
     parser.add_argument("--json", dest="as_json", action="store_true", help="print JSON")
-
-
-def add_score_flags(parser: ArgumentParser) -> None:
-    parser.add_argument("--intervals", action="store_true", help="add 95%% bootstrap intervals")
-    parser.add_argument("--no-meteor", dest="meteor", action="store_false", help="skip METEOR, which starts Java")
-    parser.add_argument("--spice", action="store_true", help="add SPICE, which downloads CoreNLP and needs Java")
-    add_json_flag(parser)
-
-
-def print_scores(scores: dict[str, Any], as_json: bool) -> None:
-    if not is_main_process():
-        return
-    if as_json:
-        print(json.dumps(scores))
-        return
-    print(f"{'Images':<16}{scores['images']:>7,}")
-    for name, label in _LABELS.items():
-        line = f"{label:<16}" + ("unavailable" if scores[name] is None else f"{scores[name]:>7.2f}")
-        if bounds := scores.get("intervals", {}).get(name):
-            line += "  [{:.2f}, {:.2f}]".format(*bounds)
-        if paired := scores.get("comparison", {}).get(name):
-            line += "  {:+.2f} [{:+.2f}, {:+.2f}] over the other".format(paired["difference"], *paired["interval"])
-        print(line)

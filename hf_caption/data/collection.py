@@ -93,9 +93,9 @@ class Collection:
         for entry in self.entries.values():
             namesakes[entry.split, entry.image_id].append(entry)
         for entries in (entries for entries in namesakes.values() if len(entries) > 1):
+            common = os.path.commonpath([entry.folder for entry in entries if entry.folder] or [""])
             for entry in entries:
                 if entry.image_id == entry.image and entry.folder:
-                    common = os.path.commonpath([each.folder for each in entries if each.folder])
                     entry.image_id = (entry.folder.relative_to(common) / entry.first_id).as_posix()
                 elif entry.first_id != str(entry.image_id):
                     entry.image_id = entry.first_id

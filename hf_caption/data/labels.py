@@ -1,13 +1,14 @@
 """Tables of photos that have a label, or nothing, in place of captions."""
 
 import os
+import re
 from pathlib import Path
 from typing import NamedTuple
 
 from ..files import PathLike
-from ..models.errors import InputError
 from .collection import split_in_path, split_named
-from .text import plain_suffix, read_columns
+from .records import is_caption_column
+from .text import read_columns
 
 _TABLES = (".tsv", ".csv")
 
@@ -44,13 +45,13 @@ def find_labels(source: PathLike, split: str | None) -> Path | None:
 
 
 def _has_labels(path: Path) -> bool:
-    if plain_suffix(path) not in _TABLES or not path.is_file():
+    """Whether a line near the top is a header with `image` and `names`, and with no column of captions."""
+    if path.suffix.lower() not in _TABLES or not path.is_file():
         return False
-    try:
-        columns = {name for row in read_columns(path, "names")[:100] for name in row}
-    except InputError:  # the readers of captions will say what is wrong
-        return False
-    return "image" in columns and not any(name.startswith("caption") for name in columns)
+    with path.open("rb") as file:
+        top = file.read(4096).replace(b"\0", b"").decode("ascii", "ignore").lower()  # ASCII words, in any encoding
+    headers = ({cell.strip(' "') for cell in re.split("[\t,;]", line)} for line in top.splitlines())
+    return any({"image", "names"} <= header and not any(map(is_caption_column, header)) for header in headers)
 
 
 def _words(cell: str | None) -> list[str]:

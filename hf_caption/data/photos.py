@@ -94,9 +94,8 @@ def _locate(finder: _Finder, entries: list[Entry]) -> list[Path | None]:
         return found
     stated = defaultdict(set)  # for each file, where its entries say that it is
     for entry, exact_path, path in zip(entries, exact, found, strict=True):
-        name = str(entry.image)
-        if exact_path or "/" in folded(name) or str(entry.image_id) != entry.first_id:
-            stated[path].add(name if is_url(name) else folded(str((exact_path or finder.places(entry)[0]).parent)))
+        folder = (exact_path or finder.places(entry)[0]).parent
+        stated[path].add(entry.image if is_url(str(entry.image)) else folded(str(folder)))
     return [
         exact_path or (path if len(stated[path]) <= 1 else None) for exact_path, path in zip(exact, found, strict=True)
     ]

@@ -46,6 +46,10 @@ def _plain(name: str) -> str:
     return re.sub(r"[\W_]+", "", name.lower())
 
 
+def is_caption_column(name: str) -> bool:
+    return _plain(name).rstrip("0123456789") in map(_plain, _CAPTION)
+
+
 def is_column_name(name: str, choices: Choices) -> bool:
     known = (
         *_IMAGE,

@@ -64,9 +64,9 @@ def read_table(collection: Collection, path: Path, text: str, split: str | None,
         names = [name if name not in names[:index] else f"{name} {index + 1}" for index, name in enumerate(names)]
     for line in range(skipped):
         collection.note("title rows skipped", f"{path.name} row {line + 1}")
-    if {"names", "kinds"} <= {name.lower() for name in names} and not choices.caption_column:
-        raise InputError(f"{path} has labels and no captions: pass it to `evaluate` or `score`, which measure naming.")
     columns = find_columns(names, choices, path, _likely(names, rows))
+    if not choices.caption_column and {"names", "kinds"} <= set(names) and columns.captions[0] in ("names", "kinds"):
+        raise InputError(f"{path} has labels and no captions: pass it to `evaluate` or `score`, which measure naming.")
 
     records = []
     for row in rows:

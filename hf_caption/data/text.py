@@ -55,7 +55,7 @@ def parse_json(text: str, source: object, first_line: int = 1) -> Any:
 def load_json(path: Path) -> Any:
     """A JSON file's value, or the list of the lines of a JSON Lines file."""
     text = read_source(path)
-    if not re.match(r"\s*\{.*\} *\n\s*\{", text):
+    if not re.match(r"\s*\{.*\}[ \t]*\n\s*\{", text):
         value = parse_json(text, path)
         return [value] if plain_suffix(path) != ".json" and isinstance(value, dict) else value
     rows = []
@@ -88,21 +88,26 @@ def split_table(text: str, source: object) -> tuple[list[list[str]], str]:
     return rows, delimiter
 
 
-def _fit(text: str, delimiter: str) -> tuple[int, int]:
-    """How often a delimiter leaves an image's name in its own cell, and how many rows it makes equally wide."""
-    rows = [row for line in text.split("\n") for row in _rows(line, delimiter, strict=False) if len(row) > 1]
+def _fit(text: str, delimiter: str) -> tuple[int, int, bool]:
+    """How often it leaves an image's name in its own cell, how many rows it makes equally wide, and if quotes fit."""
+    table = _whole_table(text, delimiter)
+    rows = table or [row for line in text.split("\n") for row in _rows(line, delimiter, strict=False)]
+    rows = [row for row in rows if len(row) > 1]
     named = [row for row in rows if any(is_image_name(cell) and not re.search("[\t;|]", cell) for cell in row)]
-    return len(named), max(Counter(map(len, rows)).values(), default=0)
+    return len(named), max(Counter(map(len, rows)).values(), default=0), bool(rows and table)
 
 
 def _whole_table(text: str, delimiter: str) -> list[list[str]] | None:
     def is_row(line: str) -> bool:
         return delimiter in line and (delimiter == "\t" or any(map(is_image_name, line.split(delimiter))))
 
+    usual_limit = csv.field_size_limit(2**31 - 1)  # a long field must not pass for a stray quote
     try:
         rows = _rows(text, delimiter)
     except csv.Error:
         return None
+    finally:
+        csv.field_size_limit(usual_limit)
     inner_lines = (line for row in rows for cell in row if "\n" in cell for line in cell.split("\n")[1:])
     return None if any(map(is_row, inner_lines)) else rows
 

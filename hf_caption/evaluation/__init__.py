@@ -1,19 +1,19 @@
 """Scoring captions and models, and timing them."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from .benchmark import bench
 
 if TYPE_CHECKING:
-    from .scoring import evaluate, score
+    from .evaluating import evaluate
+    from .scoring import score
 
 __all__ = ["bench", "evaluate", "score"]
 
 
 def __getattr__(name: str) -> Any:
     """Scoring reads data sets, which needs the `train` extra. `bench` does not."""
-    if name in __all__:
-        from . import scoring
-
-        return getattr(scoring, name)
+    if module := {"evaluate": ".evaluating", "score": ".scoring"}.get(name):
+        return getattr(import_module(module, __name__), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

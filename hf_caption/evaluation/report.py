@@ -1,18 +1,16 @@
-"""One self-contained HTML page of a split's photos, captions, boxes and references."""
+"""One self-contained HTML page of a split's photos, captions, boxes, and references or labels."""
 
 import base64
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from html import escape
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from datasets import Dataset, Image
-
 from ..files import atomically
 from ..inference.markup import BOX_STYLE, LEGEND, caption_html
-from ..models.images import open_image
+from ..models.images import ImageError, open_image
 
 _MOST = 1000  # photos on a page
 _HEAD = """<!doctype html><html lang="en"><meta charset="utf-8"><title>hf-caption report</title><style>
@@ -24,28 +22,44 @@ ul,small{color:#555;font-size:13px}ul{margin:.3em 0;padding-left:1.2em}</style>
 
 
 def _thumbnail(source: Any) -> str:
-    image, buffer = open_image(source), io.BytesIO()
+    """A photo can be broken and still have a caption, if that came from region features."""
+    try:
+        image, buffer = open_image(source, for_size=280), io.BytesIO()
+    except ImageError:
+        return ""
     image.thumbnail((280, 200))
     image.save(buffer, "JPEG")
     return base64.b64encode(buffer.getvalue()).decode()
 
 
+def _summary(scores: dict[str, Any]) -> Iterator[str]:
+    for name, value in scores.items():
+        if isinstance(value, float):
+            bounds = scores.get("intervals", {}).get(name)
+            yield f"{name} {value:.1f}" + (" [{:.1f}, {:.1f}]".format(*bounds) if bounds else "")
+
+
+def _figure(truth: dict[str, Any], row: dict[str, Any], verdict: str) -> str:
+    lines = truth.get("captions") or [f"{key}: {', '.join(truth[key])}" for key in ("names", "kinds") if truth[key]]
+    return (
+        f'<figure><img alt="" src="data:image/jpeg;base64,{_thumbnail(truth["image"])}"><figcaption>'
+        f"<p>{caption_html(row)}</p><small>{escape(str(truth['image_id']))}, {escape(verdict)}</small>"
+        f"<ul>{''.join(f'<li>{escape(line)}</li>' for line in lines)}</ul></figcaption></figure>\n"
+    )
+
+
 def write_report(
-    path: Path, split: Dataset, found: Sequence[dict[str, Any]], ciders: Iterable[float], scores: dict[str, Any]
+    path: Path,
+    truths: Sequence[dict[str, Any]],
+    found: Sequence[dict[str, Any]],
+    verdicts: Iterable[str],
+    scores: dict[str, Any],
 ) -> None:
-    summary = ", ".join(f"{name} {value:.1f}" for name, value in scores.items() if isinstance(value, float))
-    shown = zip(split.cast_column("image", Image(decode=False)), found, ciders, strict=True)
     with atomically(path) as scratch, scratch.open("w", encoding="utf-8") as page:
         page.write(f"{_HEAD}<style>{BOX_STYLE}</style>")
-        page.write(f"<h1>{min(len(found), _MOST):,} of {len(found):,} images</h1><p>{summary}</p>")
+        page.write(f"<h1>{min(len(found), _MOST):,} of {len(found):,} images</h1><p>{', '.join(_summary(scores))}</p>")
         if "boxes" in found[0]:
             page.write(LEGEND)
         page.write("<main>\n")
-        for image, row, cider in islice(shown, _MOST):
-            references = "".join(f"<li>{escape(text)}</li>" for text in image["captions"])
-            page.write(
-                f'<figure><img alt="" src="data:image/jpeg;base64,{_thumbnail(image["image"])}"><figcaption>'
-                f"<p>{caption_html(row)}</p><small>{escape(str(image['image_id']))}, CIDEr {cider:.0f}</small>"
-                f"<ul>{references}</ul></figcaption></figure>\n"
-            )
+        page.writelines(islice(map(_figure, truths, found, verdicts), _MOST))
         page.write("</main></html>\n")

@@ -1,11 +1,12 @@
 """METEOR and SPICE, which run on Java from pycocoevalcap's files. Where they cannot run, they are None."""
 
 import logging
+import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Sequence
-from contextlib import redirect_stdout, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout, suppress
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -54,6 +55,20 @@ def _meteor(predictions: Sequence[str], references: Sequence[Sequence[str]]) -> 
     return None
 
 
+@contextmanager
+def _output_to_stderr() -> Iterator[None]:
+    """Java inherits the process's own standard output, which `redirect_stdout` does not reach."""
+    sys.stdout.flush()
+    output = os.dup(1)
+    try:
+        os.dup2(2, 1)
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(output, 1)
+        os.close(output)
+
+
 def _spice(predictions: Sequence[str], references: Sequence[Sequence[str]]) -> float | None:
     """On first use, pycocoevalcap downloads Stanford CoreNLP into its own folder."""
     if _home("SPICE") is None:
@@ -62,7 +77,7 @@ def _spice(predictions: Sequence[str], references: Sequence[Sequence[str]]) -> f
 
     truths = {index: list(map(_text, group)) for index, group in enumerate(references)}
     try:
-        with redirect_stdout(sys.stderr):
+        with _output_to_stderr():
             score, _ = Spice().compute_score(truths, {index: [_text(each)] for index, each in enumerate(predictions)})
     except Exception as error:  # the download, the unzipping and Java each fail in their own ways
         logger.warning(

@@ -62,11 +62,15 @@ class ObjectWords:
         if not self.objects:
             raise InputError("The list of objects is empty: give a line an object, with commas between its words.")
         self.longest = max(map(len, self.objects))
+        self.first_words = {phrase[0] for phrase in self.objects}
 
     def mentioned(self, caption: str) -> set[str]:
         """The objects in a caption. The longest phrase wins, so that a hot dog is not a dog."""
         words, found, start = _words(caption), set(), 0
         while start < len(words):
+            if self.first_words.isdisjoint(_singulars(words[start])):
+                start += 1
+                continue
             for length in range(min(self.longest, len(words) - start), 0, -1):
                 if known := [form for form in _forms(words[start : start + length]) if form in self.objects]:
                     found.add(self.objects[known[0]])
@@ -84,4 +88,8 @@ def coco_objects() -> ObjectWords:
 def invented_objects(caption: str, references: Iterable[str], objects: ObjectWords | None = None) -> set[str]:
     """The objects that the caption mentions and no reference does. They are COCO's 80 unless given."""
     objects = objects or coco_objects()
-    return objects.mentioned(caption).difference(*map(objects.mentioned, references))
+    invented = objects.mentioned(caption)
+    for reference in references:
+        if invented:
+            invented -= objects.mentioned(reference)
+    return invented
