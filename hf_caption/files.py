@@ -5,8 +5,9 @@ import logging
 import math
 import os
 import shutil
+import stat
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -19,15 +20,21 @@ logger = logging.getLogger(__name__)
 
 PathLike = str | os.PathLike[str]
 
+UNREADABLE = "folders that cannot be read"
+SPECIAL = "pipes, devices and links to themselves"
+
 # The last three are never read. They are listed so that their files are not taken for Windows-1252.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp1250", "cp1251", "cp932"]
-_WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]  # only these put zero bytes in text
+_WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]  # only these put many zero bytes in text
 
 
 def cache_folder(*parts: str) -> Path:
     """A folder under `HF_CAPTION_CACHE`, which is `hf_caption` in Hugging Face's cache unless set."""
     folder = Path(os.environ.get("HF_CAPTION_CACHE") or Path(HF_HOME, "hf_caption"), *parts).expanduser()
-    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise OSError(f"Cannot make {folder}: {error.strerror}. Set HF_CAPTION_CACHE to a writable folder.") from error
     return folder
 
 
@@ -54,7 +61,7 @@ def atomically(path: Path, *, sync: bool = False) -> Iterator[Path]:
 
 
 @contextmanager
-def writing(path: Path) -> Iterator[None]:
+def writing(path: PathLike) -> Iterator[None]:
     """Put the file's name in the error of a full or read-only disk, which names no file or only a scratch file."""
     try:
         yield
@@ -69,24 +76,30 @@ def read_text(path: PathLike) -> str:
 
 
 def decode_text(content: bytes, name: str) -> str:
-    """A user's text, in Unicode or, with a warning, in Windows-1252. Lines end in a line feed.
+    """A user's text, with no byte order mark and with lines that end in a line feed."""
+    text = content.decode(find_encoding(content, name))
+    return text.replace("\r\n", "\n").replace("\r", "\n").lstrip("\ufeff").rstrip("\x1a\0")
+
+
+def find_encoding(content: bytes, name: str) -> str:
+    """An encoding of Unicode or, with a warning, Windows-1252.
 
     Other code pages are refused, because on short files the guess among them is often wrong.
     """
-    encodings = _WIDE_ENCODINGS if b"\0" in content.rstrip(b"\0") else _ENCODINGS
+    is_wide = 10 * content.rstrip(b"\0").count(0) > len(content)
+    encodings = _WIDE_ENCODINGS if is_wide else _ENCODINGS
     matches = from_bytes(content, cp_isolation=encodings, threshold=math.inf, preemptive_behaviour=False)
     readings = {encoding: match for match in matches for encoding in match.could_be_from_charset}
-    best, western = readings.get("utf_8") or readings.get("utf_16") or matches.best(), readings.get("cp1252")
+    best = readings.get("utf_8") or readings.get("utf_16") or matches.best()
+    western = readings.get("cp1252")
     if best is not None and best.encoding.startswith("utf"):
-        text = str(best)
-    elif best is not None and western is not None and not best < western and _has_no_utf_8(content):
-        text = str(western)
-        example = next((word for word in text.split() if not word.isascii()), "")[-40:]
+        return best.encoding
+    if best is not None and western is not None and not best < western and _has_no_utf_8(content):
+        example = next((word for word in str(western).split() if not word.isascii()), "")[-40:]
         logger.warning(f"{name} was read as Windows-1252. If {example!r} is wrong, save it as UTF-8.")
-    else:
-        line = content.decode(errors="replace").partition("\ufffd")[0].count("\n") + 1
-        raise InputError(f"{name} has an unknown or mixed encoding at line {line}: save it as UTF-8.")
-    return text.replace("\r\n", "\n").replace("\r", "\n").lstrip("\ufeff").rstrip("\x1a\0")
+        return "cp1252"
+    line = content.decode(errors="replace").partition("\ufffd")[0].count("\n") + 1
+    raise InputError(f"{name} has an unknown or mixed encoding at line {line}: save it as UTF-8.")
 
 
 def _has_no_utf_8(content: bytes) -> bool:
@@ -98,17 +111,50 @@ def write_text(path: Path, text: str) -> None:
         scratch.write_text(text, encoding="utf-8")
 
 
-def walk_files(folder: Path) -> Iterator[Path]:
-    """Every file below a folder, in a fixed order, less hidden files and the litter that macOS leaves in archives."""
+def is_unicode(text: str) -> bool:
+    """False for a file's name whose bytes are not UTF-8, which Python holds as lone surrogates."""
+    return text.isascii() or not any("\ud800" <= letter <= "\udfff" for letter in text)
+
+
+def is_litter(name: str) -> bool:
+    """Whether a file or folder of this name is hidden, or is what macOS leaves in archives."""
+    return name.startswith(".") or name == "__MACOSX"
+
+
+def is_special(path: PathLike) -> bool:
+    """Whether this is a pipe, a socket, a device or a link to itself. Opening a pipe would wait for ever."""
+    try:
+        mode = os.stat(path).st_mode
+    except OSError as error:
+        return error.errno == errno.ELOOP
+    return not (stat.S_ISREG(mode) or stat.S_ISDIR(mode))
+
+
+def _warn_skipped(path: str, cause: str) -> None:
+    logger.warning(f"Skipping {path}, one of the {cause}.")
+
+
+def walk(folder: PathLike, on_skip: Callable[[str, str], None]) -> Iterator[tuple[str, list[str]]]:
+    """Each folder at or below `folder`, once and in a fixed order, with the names of its files, less litter."""
     seen = set()
-    for parent, folders, names in os.walk(folder, followlinks=True, onerror=_warn_unreadable):
-        if (real := os.path.realpath(parent)) in seen:  # a link back to a folder already walked
+    steps = os.walk(folder, followlinks=True, onerror=lambda error: on_skip(error.filename, UNREADABLE))
+    for parent, folders, names in steps:
+        real = os.path.realpath(parent)
+        if real in seen:
+            on_skip(parent, "folders that were already searched")
             folders.clear()
             continue
         seen.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "__MACOSX")
-        yield from (Path(parent, name) for name in sorted(names) if not name.startswith("."))
+        folders[:] = sorted(name for name in folders if not is_litter(name))
+        yield parent, sorted(name for name in names if not is_litter(name))
 
 
-def _warn_unreadable(error: OSError) -> None:
-    logger.warning(f"Skipping the folder {error.filename}: {error.strerror}.")
+def walk_files(folder: Path, on_skip: Callable[[str, str], None] = _warn_skipped) -> Iterator[Path]:
+    """Every ordinary file below a folder, less litter. `on_skip` gets the path and the cause of all else."""
+    for parent, names in walk(folder, on_skip):
+        for name in names:
+            path = Path(parent, name)
+            if is_special(path):
+                on_skip(str(path), SPECIAL)
+            else:
+                yield path

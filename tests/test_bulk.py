@@ -1,22 +1,21 @@
-"""Captioning many files: inputs, outputs, back ends and processes."""
+"""Captioning many files: images, shards, sidecars and processes."""
 
-import csv
 import io
 import json
 import os
 import signal
 import subprocess
 import sys
+import tarfile
 import time
 
 import numpy as np
 import pytest
 import torch
-from helpers import cli, make_babbler, make_model, needs, noise
-from transformers import ResNetConfig
+from helpers import make_babbler, noise
 
-from hf_caption.evaluation import bench, peers, throughput
-from hf_caption.inference import caption, use_onnx
+from hf_caption import InputError
+from hf_caption.inference import caption
 from hf_caption.models.images import open_image
 
 NAMES = ["=sum.png", "a[1].png", 'b, "c"\n.png', "deep/é.png"]
@@ -33,32 +32,13 @@ def here(tmp_path, monkeypatch):
 
 @pytest.fixture
 def run(model_folder):
-    return lambda *paths, **arguments: list(caption(*paths, model=model_folder, **arguments))
+    return lambda *paths, **arguments: list(caption(*paths, model=model_folder, backend="torch", **arguments))
 
 
-def test_globs_and_lists(here, run):
-    assert [row["image"] for row in run(["**/*.png", "./a[1].png"])] == NAMES
-    assert run("a[1].png")[0].keys() == {"image", "caption"}
-    assert "No such file" in run("*.jpg")[0]["error"]
-    for encoding in ("utf-8", "utf-8-sig", "utf-16"):
-        (here / "list.txt").write_bytes("deep/é.png\r\n\r\n=sum.png\r\n".encode(encoding))
-        assert run(file_list="list.txt") == run([NAMES[3], NAMES[0]])
-
-
-def test_csv_holds_no_formula_and_is_taken_up_wherever_it_was_cut(here, run):
-    rows, output = run([*NAMES, "absent.png"], output="out.csv"), here / "out.csv"
-    whole = output.read_bytes()
-    table = list(csv.DictReader(io.StringIO(whole.decode(), newline="")))
-    assert [row["image"] for row in table] == ["./=sum.png", *NAMES[1:], "absent.png"]
-    assert [row["caption"] for row in table] == [row.get("caption", "") for row in rows]
-    for cut in (0, 5, 21, 30, whole.index(b'"\n') + 2, len(whole) - 1, len(whole)):
-        output.write_bytes(whole[:cut])
-        assert sum("error" in row for row in run([*NAMES, "absent.png"], output="out.csv")) == 1
-        assert output.read_bytes() == whole
-    output.write_text("my,own\n1,2")
-    with pytest.raises(ValueError, match="--overwrite"):
-        run(NAMES, output="out.csv")
-    assert output.read_text() == "my,own\n1,2"
+def test_a_missing_file_and_a_glob_with_no_match_get_an_error_row(here, run):
+    rows = run(["a[1].png", "*.jpg", "absent.png"])
+    assert rows[0].keys() == {"image", "caption"}
+    assert ["No such file" in row["error"] for row in rows[1:]] == [True, True]
 
 
 def test_sidecars_leave_the_users_own_alone(here, run):
@@ -72,11 +52,67 @@ def test_sidecars_leave_the_users_own_alone(here, run):
     assert (here / "=sum.txt").read_text(encoding="utf-8") == run(NAMES[0])[0]["caption"] + "\n"
 
 
-def test_a_second_run_is_kept_out_of_an_output(here, model_folder, run):
-    next(first := caption(".", model=model_folder, output="out.jsonl"))
-    with pytest.raises(ValueError, match="Another run"):
-        run(".", output="out.jsonl")
-    first.close()
+def test_long_names_get_their_sidecars_and_outputs(here, run):
+    noise(0).save(name := "n" * 251 + ".png")
+    (row,) = run(name, sidecars=True, output="o" * 249 + ".jsonl")
+    assert (here / ("n" * 251 + ".txt")).read_text(encoding="utf-8") == row["caption"] + "\n"
+    assert run(name, output="o" * 249 + ".jsonl") == []
+
+
+def test_several_outputs_each_get_what_they_lack(here, run):
+    run(NAMES[:2], output="out.jsonl")
+    run(NAMES[1:3], sidecars=True)
+    assert [row["image"] for row in run(NAMES, output="out.jsonl", sidecars=True)] == [NAMES[0], *NAMES[2:]]
+    assert [json.loads(line)["image"] for line in (here / "out.jsonl").read_bytes().splitlines()] == NAMES
+    assert len(list(here.rglob("*.txt"))) == 4
+
+
+def test_images_in_memory_keep_their_place_among_files(here, run):
+    files = run(NAMES[:3])
+    mixed = run([noise(0), NAMES[1], np.asarray(noise(2))])
+    assert mixed == [{"caption": files[0]["caption"]}, files[1], {"caption": files[2]["caption"]}]
+    assert run(noise(0)) == run((here / NAMES[0]).read_bytes()) == mixed[:1]
+    assert run(np.array(NAMES[:3])) == files
+    with pytest.raises(InputError, match="no name"):
+        run([noise(0)], output="out.csv")
+
+
+def test_prefix_suffix_and_sentence_reach_every_caption(here, run):
+    (plain,) = run(NAMES[0], boxes='NP:"a red bus" VP:"runs"', prefix="sks, ", suffix=" (1)", sentence=True)
+    assert plain["caption"] == "sks, A red bus runs. (1)"
+    run(NAMES[0], length=5, num_return_sequences=2, prefix="x ", sidecars=True)
+    assert [line[:2] for line in (here / "=sum.txt").read_text(encoding="utf-8").splitlines()] == ["x ", "x "]
+
+
+def write_shard(path, members):
+    with tarfile.open(path, "w:gz" if path.endswith("gz") else "w") as archive:
+        for name, content in members.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+
+
+def test_shards_are_read_in_place_and_resumed(here, run):
+    first, second = (here / NAMES[0]).read_bytes(), (here / NAMES[1]).read_bytes()
+    write_shard("0.tar", {"./1.jpg": first, "1.txt": b"old", "._1.jpg": b"litter", "2.jpg": b"", "d/3.png": second})
+    write_shard("1.tar.gz", {"4.png": second})
+    rows = run("0.tar", output="out.csv") + run(["*.tar", "1.tar.gz"], output="out.csv")[1:]
+    assert [row["image"] for row in rows] == ["0.tar/1.jpg", "0.tar/2.jpg", "0.tar/d/3.png", "1.tar.gz/4.png"]
+    assert "0.tar/2.jpg: the file is empty" in rows[1]["error"]
+    assert [rows[0]["caption"], rows[2]["caption"]] == [row["caption"] for row in run(NAMES[:2])]
+    with pytest.raises(InputError, match="use --output"):
+        run("0.tar", sidecars=True)
+
+
+@pytest.mark.parametrize("size", [0, 700, 2048, 2100, 2600])
+def test_a_cut_shard_is_reported_and_finished_once_it_is_whole(size, here, run):
+    write_shard("0.tar", {f"{index}.png": (here / NAMES[0]).read_bytes() for index in range(4)})
+    whole = (here / "0.tar").read_bytes()
+    (here / "0.tar").write_bytes(whole[:size])
+    assert [row["image"] for row in run("0.tar", output="out.jsonl") if "error" in row] == ["0.tar"]
+    (here / "0.tar").write_bytes(whole)
+    assert all("caption" in row for row in run("0.tar", output="out.jsonl"))
+    assert (here / "out.jsonl").read_bytes().count(b'"caption"') == 4
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="uses SIGKILL")
@@ -85,18 +121,8 @@ def test_killed_and_run_again_with_one_process_or_two_each_file_has_one_row(mode
     for index in range(1, 900):
         os.link(tmp_path / "0.png", tmp_path / f"{index}.png")
     output = tmp_path / "out.jsonl"
-    command = [
-        "-m",
-        "hf_caption",
-        "caption",
-        tmp_path,
-        "--model",
-        model_folder,
-        "--output",
-        output,
-        "--batch-size",
-        "1",
-    ]
+    command = ["-m", "hf_caption", "caption", tmp_path, "--model", model_folder, "--output", output]
+    command += ["--batch-size", "1", "--backend", "torch"]
 
     def rows():
         return output.read_bytes().count(b"\n") if output.exists() else 0
@@ -123,29 +149,6 @@ def test_a_large_jpeg_is_decoded_small_to_nearly_the_same_pixels(processor, tmp_
     assert np.abs(processor.pixels(path) - processor.pixels(open_image(path))).mean() < 0.01
 
 
-@pytest.mark.parametrize(
-    "vision", [{}, {"vision_config": ResNetConfig(embedding_size=8, hidden_sizes=[16], depths=[1])}]
-)
-def test_onnx_gives_nearly_the_same_features_whatever_the_batch(vision, processor, monkeypatch):
-    needs("onnxruntime")
-    model, pixels = make_model("boficap", **vision), torch.randn(5, 3, 32, 32)
-    exact, name = model.get_image_features(pixels), model.backbone.fingerprint()
-    use_onnx(model, processor)
-    found = model.get_image_features(pixels)
-    assert torch.cosine_similarity(found, exact, dim=2).min() > 0.99
-    assert torch.equal(found[3:4], model.get_image_features(pixels[3:4]))
-    assert model.backbone.fingerprint() != name, "its features need a cache of their own"
-    monkeypatch.setattr("hf_caption.inference.export.export", None)  # it is made once
-    use_onnx(model, processor)
-
-
-def test_the_command_takes_a_back_end(here, capsys, model_folder):
-    needs("onnxruntime")
-    command = ("caption", "deep", "--model", model_folder)
-    assert cli(capsys, *command, "--backend", "onnx")[:2] == cli(capsys, *command)[:2]
-    assert "must be one of torch, onnx" in cli(capsys, *command, "--backend", "tvm")[2]
-
-
 def test_fixed_shapes_give_the_same_captions_as_one_graph_with_no_look_at_the_values():
     model, features = make_babbler("boficap"), torch.randn(7, 5, 16)
     plain, fixed = model.generate(image_features=features), model.generate(image_features=features, fixed_shapes=True)
@@ -166,27 +169,3 @@ def test_on_a_gpu_a_cuda_graph_replays_and_files_are_captioned(here, run):
     assert torch.equal(ids, model.generate(image_features=features, fixed_shapes=True))
     assert run(".", dtype="fp32") == run(".", device="cpu")
     assert all("caption" in row for row in run("."))
-
-
-def test_file_to_text_is_timed_in_its_parts(here, model_folder, monkeypatch):
-    from concurrent.futures import ThreadPoolExecutor
-
-    import transformers
-    from helpers import VISION
-
-    class InProcess(ThreadPoolExecutor):
-        def submit(self, work, *arguments):
-            if work is throughput._load:
-                self.loading = arguments
-            throughput._load(*self.loading)
-            return super().submit(work, *arguments)
-
-    text = VISION | {"vocab_size": 30, "bos_token_id": 1, "sep_token_id": 2}
-    blip = transformers.BlipForConditionalGeneration(transformers.BlipConfig(text_config=text, vision_config=VISION))
-    monkeypatch.setitem(peers.PEERS, "BLIP-base", lambda: (blip, transformers.BlipImageProcessorPil(size=32)))
-    monkeypatch.delitem(peers.PEERS, "ViT-GPT2")
-    monkeypatch.setattr(throughput, "ProcessPoolExecutor", lambda *_: InProcess(1))
-    for rows in bench(photos=".", models=[str(model_folder)], repeats=1, device="cpu")["file_to_text"].values():
-        ours = rows[f"{model_folder}, torch"]
-        assert ours["speedup"] == rows["BLIP-base"]["ms"] / ours["ms"]
-        assert all(0 < row["backbone_ms"] < row["backbone_ms"] + row["decoder_ms"] < row["ms"] for row in rows.values())

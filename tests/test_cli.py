@@ -1,13 +1,16 @@
-"""The commands `caption`, `evaluate` and `bench`."""
+"""The commands `caption` and `evaluate`."""
 
 import functools
+import io
 import json
+import os
 import shutil
+import sys
 
 import pytest
-from helpers import SIZES, cli, noise
+from helpers import cli, noise
 
-from hf_caption.evaluation import latency
+from hf_caption.cli import main
 
 
 @pytest.fixture
@@ -22,7 +25,7 @@ def photos(tmp_path):
 
 @pytest.fixture
 def caption(capsys, model_folder):
-    return functools.partial(cli, capsys, "caption", "--model", model_folder)
+    return functools.partial(cli, capsys, "caption", "--model", model_folder, "--backend", "torch")
 
 
 def rows(text):
@@ -81,12 +84,35 @@ def test_the_users_file_is_not_overwritten(caption, photos, tmp_path):
         (["--model", "nonesuch"], "nonesuch is not a model"),
         (["--device", "abacus"], "Cannot use the device"),
         (["--output", "x.xls"], "must end in .jsonl or .csv"),
+        (["--xmp", "inside"], "sidecar or embed"),
+        (["--imagefolder"], "takes one folder"),
+        (["--keywords", "3"], "keywords"),
+        (["--names", "absent.txt"], "absent.txt"),
     ],
 )
 def test_a_mistake_gets_one_line(flags, message, caption, photos):
     status, out, err = caption(photos / "a.JPG", *flags)
     assert (status, out) == (1, "")
     assert message in err and err.count("\n") == 1
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "ascii", "utf-8"])
+def test_any_console_gets_valid_json(encoding, model_folder, tmp_path, monkeypatch):
+    names = ["é.png", "犬.png", *(["\udce9.png"] if sys.platform == "linux" else [])]
+    monkeypatch.chdir(tmp_path)
+    for name in names:
+        noise(0).save(name)
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), encoding))
+    assert main(["caption", *names, "--model", str(model_folder), "--backend", "torch"]) == 0
+    assert [row["image"] for row in rows(sys.stdout.buffer.getvalue().decode("utf-8"))] == names
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+def test_a_full_standard_output_is_one_line(caption, photos, monkeypatch):
+    with open("/dev/full", "w") as full, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", full)
+        status, _, err = caption(photos / "a.JPG")
+    assert status == 1 and "No space left on device: 'standard output'" in err and err.count("\n") == 1
 
 
 def test_evaluate_writes_predictions_that_score_the_same_and_a_safe_report(capsys, model_folder, shapes, tmp_path):
@@ -104,28 +130,3 @@ def test_evaluate_writes_predictions_that_score_the_same_and_a_safe_report(capsy
     assert page.count("<img") == 7 and "&lt;script&gt;" in page and "<script" not in page and 'title="' in page
     status, _, err = cli(capsys, "evaluate", "--model", model_folder, "--data", data, "--split", "other")
     assert status == 1 and "It has: train, validation, test" in err
-
-
-def test_bench_makes_every_decoder_do_the_stated_work(capsys, monkeypatch):
-    monkeypatch.setattr(latency, "_models", functools.partial(latency._models, vocab_size=20, **SIZES))
-    runs = latency._runs(latency._models("cpu"), 2)
-    for name, bounding_steps, passes in (
-        ("boficap na", 6, 1),
-        ("boficap sa", 6, 5),
-        *((n, 0, 11) for n in latency.BASELINES),
-    ):
-        model, calls = runs[name].func.__self__, []
-        parts = {"decoder": model.decoder, "keys": model.decoder.layers[0].cross_kv}
-        parts |= {"bounding": model.bounding.decoder} if bounding_steps else {}
-        for part, module in parts.items():
-            module.register_forward_hook(lambda *_, part=part, calls=calls: calls.append(part))
-        with latency.torch.inference_mode():
-            output = runs[name]()
-        assert (calls.count("bounding"), calls.count("decoder")) == (bounding_steps, passes)
-        assert calls.count("keys") == (11 if "no cache" in name else 1)
-        assert output.boxes == (["NP:3 VP:2 NP:2 CP:1 NP:3"] * 2 if bounding_steps else None)
-    decoders = json.loads(cli(capsys, "bench", "--repeats", 1, "--json")[1])["decoders"]
-    speedup = decoders["transformer greedy"]["ms"] / decoders["boficap na"]["ms"]
-    assert decoders["boficap na"]["speedup"]["transformer greedy"] == pytest.approx(speedup)
-    table = cli(capsys, "bench", "--repeats", 1)[1]
-    assert "boficap sa" in table and table.count("viscon-att") == table.count("lstm") == 2

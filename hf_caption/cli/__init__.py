@@ -1,17 +1,18 @@
 """The `hf-caption` command. A command's module has `add_arguments` and `run`, and imports its work only to run."""
 
 import argparse
+import io
 import logging
 import os
 import sys
 from collections.abc import Sequence
 
-from torch import distributed
 from tqdm import tqdm
 
 from .. import __version__
+from ..files import writing
 from ..models.errors import InputError
-from . import bench, caption, data, demo, evaluate, push, score, train
+from . import bench, caption, data, demo, evaluate, push, score, serve, train
 from .shared import is_main_process
 
 _TRAIN_EXTRA = ("accelerate", "datasets", "pyarrow", "pydantic")
@@ -21,7 +22,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="hf-caption", description="Fast, steerable image captioning.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (caption, data, train, evaluate, score, bench, push, demo):
+    for module in (caption, data, train, evaluate, score, bench, push, serve, demo):
         name = module.__name__.rpartition(".")[2]
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False)
         module.add_arguments(command)
@@ -31,16 +32,20 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Results go to standard output and all else to standard error. A user's mistake is one line and status 1."""
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")  # a console may lack the letters of a name or caption
     arguments = vars(_parser().parse_args(argv))
     logger, handler = logging.getLogger("hf_caption"), _AboveBars()
     logger.setLevel(logging.INFO if is_main_process() else logging.ERROR)
     logger.addHandler(handler)
     try:
-        return arguments.pop("run")(**arguments) or 0
+        status = arguments.pop("run")(**arguments) or 0
+        with writing("standard output"):
+            sys.stdout.flush()
+        return status
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:  # the reader of our output, such as `head`, has had enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (InputError, OSError, ImportError) as error:
         if os.environ.get("HF_CAPTION_DEBUG"):
@@ -53,6 +58,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     finally:
         logger.removeHandler(handler)
         _leave_process_group()
+        _drop_unwritable_output()
 
 
 class _AboveBars(logging.Handler):
@@ -61,5 +67,14 @@ class _AboveBars(logging.Handler):
 
 
 def _leave_process_group() -> None:
-    if distributed.is_available() and distributed.is_initialized():
+    distributed = sys.modules.get("torch.distributed")
+    if distributed and distributed.is_available() and distributed.is_initialized():
         distributed.destroy_process_group()
+
+
+def _drop_unwritable_output() -> None:
+    """Or Python would try once more as it exits, and print the error again."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -2,36 +2,48 @@
 
 import sys
 from argparse import ArgumentParser
+from contextlib import closing
 from typing import Any
 
-from .shared import add_model_flags
+from ..files import writing
+from .shared import add_captioner_flags
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("paths", nargs="*", metavar="PATH", help="an image, a folder to search, or a glob")
+    parser.add_argument("paths", nargs="*", metavar="PATH", help="an image, a folder to search, a glob or a .tar shard")
     parser.add_argument("--file-list", metavar="FILE", help="further paths, one a line; - is standard input")
-    add_model_flags(parser)
-    parser.add_argument(
+    add_captioner_flags(parser)
+
+    rows = parser.add_argument_group("what a row holds")
+    rows.add_argument(
         "--num-captions", dest="num_return_sequences", type=int, metavar="N", help="different captions an image"
     )
-    parser.add_argument("--details", action="store_true", help="add each caption's confidence and boxes")
-    parser.add_argument("--batch-size", type=int, default=8)
-    parser.add_argument("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
-    parser.add_argument("--dtype", help="the backbone's precision, fp32 or bf16 (default: bf16 on a GPU that has it)")
-    parser.add_argument("--output", metavar="FILE", help="append to a .jsonl or .csv, and skip the images in it")
-    parser.add_argument("--sidecars", action="store_true", help="write a .txt beside each image that has none")
-    parser.add_argument("--overwrite", action="store_true", help="start the output afresh, or replace the .txt files")
+    rows.add_argument("--keywords", type=int, metavar="N", help="add at most N names, the surest first")
+    rows.add_argument("--details", action="store_true", help="add confidence, boxes, trust, review and kind")
+    rows.add_argument("--prefix", default="", metavar="TEXT", help="put this before each caption")
+    rows.add_argument("--suffix", default="", metavar="TEXT", help="put this after each caption")
+    rows.add_argument("--sentence", action="store_true", help="give each caption a capital and a full stop")
+
+    outputs = parser.add_argument_group("where rows go, if not to standard output")
+    outputs.add_argument("--output", metavar="FILE", help="append to a .jsonl or .csv, and skip the images in it")
+    outputs.add_argument("--sidecars", action="store_true", help="write a .txt beside each image that has none")
+    outputs.add_argument("--xmp", metavar="sidecar|embed", help="write the caption and keywords as photo metadata")
+    outputs.add_argument("--imagefolder", action="store_true", help="write a metadata.jsonl in the folder given")
+    outputs.add_argument("--overwrite", action="store_true", help="start the output afresh, and redo earlier captions")
 
 
 def run(**arguments: Any) -> int:
-    from ..inference import caption
-    from ..inference.outputs import row_text
+    from ..inference.bulk import caption
+    from ..inference.outputs.json_lines import row_text
 
+    prints_rows = not any(arguments[name] for name in ("output", "sidecars", "xmp", "imagefolder"))
     failed = False
-    for row in caption(**arguments):
-        if arguments["output"] is None and not arguments["sidecars"]:
-            print(row_text(row) + "\n", end="", flush=True)  # one write, so that processes do not mix their lines
-        if "error" in row:
-            print(f"hf-caption: error: {row['error']}", file=sys.stderr)
-            failed = True
+    with closing(caption(**arguments)) as rows:
+        for row in rows:
+            if prints_rows:
+                with writing("standard output"):  # one write, so that processes do not mix their lines
+                    print(row_text(row, sys.stdout.encoding) + "\n", end="", flush=True)
+            if "error" in row:
+                print(f"hf-caption: error: {row['error']}", file=sys.stderr)
+                failed = True
     return int(failed)

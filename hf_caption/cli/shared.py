@@ -8,9 +8,10 @@ def is_main_process() -> bool:
     return os.environ.get("RANK", "0") == "0"
 
 
-def add_model_flags(parser: ArgumentParser) -> None:
+def add_model_flags(parser: ArgumentParser, backend: str = "torch") -> None:
     parser.add_argument("--model", help="a bundled name, a folder or a Hub id (default: boficap)")
-    parser.add_argument("--backend", default="torch", help="torch (the default), or onnx for an int8 backbone")
+    backends = "onnx for int8 on a CPU, torch, or auto for onnx on a CPU and torch on a GPU"
+    parser.add_argument("--backend", default=backend, help=f"{backends} (default: {backend})")
     parser.add_argument("--mode", help="BoFiCap's filling: na, all boxes at once (the default), or sa, a box at a time")
     parser.add_argument("--boxes", help="""BoFiCap's boxes, such as 'NP:3 VP:2 NP:2' or 'NP:"a red bus" VP:2 NP:3'""")
     parser.add_argument("--length", type=int, help="BoFiCap's exact number of words")
@@ -19,6 +20,14 @@ def add_model_flags(parser: ArgumentParser) -> None:
 
 def add_device_flag(parser: ArgumentParser) -> None:
     parser.add_argument("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
+
+
+def add_captioner_flags(parser: ArgumentParser) -> None:
+    add_model_flags(parser, backend="auto")
+    parser.add_argument("--names", metavar="FILE", help="your own names of things, one a line, to join the model's")
+    parser.add_argument("--batch-size", type=int, default=8)
+    add_device_flag(parser)
+    parser.add_argument("--dtype", help="the backbone's precision, fp32 or bf16 (default: bf16 on a GPU that has it)")
 
 
 def add_data_flags(parser: ArgumentParser, images: bool = True) -> None:

@@ -1,8 +1,27 @@
-"""Captioning files in bulk, the ONNX back end, attention pictures and the demo."""
+"""From photos to rows: the captioner, bulk runs and their outputs, the ONNX back end and attention pictures."""
 
-from .attention import attention_picture
-from .bulk import caption
-from .runtime import use_onnx
-from .webpage import demo
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-__all__ = ["attention_picture", "caption", "demo", "use_onnx"]
+from ..lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from .attention import attention_picture
+    from .bulk import caption
+    from .captioner import Captioner
+    from .runtime import use_onnx
+
+    demo: Callable[..., None]
+
+__all__ = ["Captioner", "attention_picture", "caption", "demo", "use_onnx"]
+
+__getattr__, __dir__ = lazy_exports(
+    __name__,
+    {
+        "Captioner": ".captioner",
+        "attention_picture": ".attention",
+        "caption": ".bulk",
+        "demo": "..serving",  # released under this package's name
+        "use_onnx": ".runtime",
+    },
+)

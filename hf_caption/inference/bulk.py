@@ -2,150 +2,171 @@
 
 import logging
 import os
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from collections.abc import Generator, Sequence
+from contextlib import ExitStack
+from itertools import groupby
 from typing import Any
 
-import numpy as np
-import torch
 from tqdm import tqdm
 
-from ..devices import choose_device, choose_dtype
-from ..files import PathLike
-from ..hub.bundled import load_model
+from ..files import PathLike, is_unicode
 from ..models.errors import InputError
-from ..models.images import ImageError
-from ..models.modeling_base import CaptionModel
-from ..models.options import check_count
-from ..models.pipeline import describe
-from ..models.processing import CaptionProcessor
+from .captioner import Captioner, Row
 from .listing import list_images, read_list
-from .outputs import Csv, JsonLines, Output, Row, Sidecars
-from .runtime import use_backend
+from .names import read_names, supports
+from .outputs import Destinations, Output, Run
+from .shards import Shards
 
 logger = logging.getLogger(__name__)
 
+XMP_KEYWORDS = 5
+
 
 def caption(
-    paths: PathLike | Sequence[PathLike] = (),
+    paths: Any = (),
     *,
     file_list: PathLike | None = None,
     model: PathLike | None = None,
-    backend: str = "torch",
+    names: PathLike | Sequence[str] | None = None,
+    backend: str = "auto",
     batch_size: int = 8,
     output: PathLike | None = None,
     sidecars: bool = False,
+    xmp: str | None = None,
+    imagefolder: bool = False,
     overwrite: bool = False,
     details: bool = False,
+    keywords: int | None = None,
+    prefix: str = "",
+    suffix: str = "",
+    sentence: bool = False,
     device: str | None = None,
     dtype: str | None = None,
     **generate_kwargs: Any,
-) -> Iterator[Row]:
+) -> Generator[Row, None, None]:
     """Yield `{"image", "caption"}` or `{"image", "error"}` for each image. The work is done as you iterate.
 
     Under `accelerate launch`, each process does and yields its share of the images.
 
     Args:
-        paths: Files, folders to search, or globs.
+        paths: Files, folders to search, globs or WebDataset shards. Also PIL images, arrays or bytes, whose rows have
+            no `image` and can go to no output.
         file_list: A text file of further paths, one a line.
         model: A bundled model's name, a folder or a Hub id. The default model if None.
-        backend: "torch", or "onnx" for an int8 backbone on the CPU.
+        names: Your own names of things, to join the model's: a list, or a text file with one a line.
+        backend: "auto" for int8 ONNX on a CPU and PyTorch on a GPU, or "torch", or "onnx".
         output: A .jsonl or .csv file to append the rows to. Images that have a row there are not done again,
             though their error rows are yielded again.
         sidecars: Write a .txt beside each image that has none.
-        overwrite: Start `output` afresh, or replace the .txt files.
-        details: Add each caption's `confidence` and `boxes`.
+        xmp: Write the caption and keywords as photo metadata: "sidecar" or "embed".
+        imagefolder: Write a metadata.jsonl, for `datasets`, in the one folder given.
+        overwrite: Start `output` afresh, and replace the .txt files and earlier captions in metadata.
+        details: Add each caption's `confidence` and, where the model has them, `boxes`, `trust`, `review` and `kind`.
+        keywords: Add at most this many `keywords`, the surest first. With `xmp`, 5 unless given.
+        prefix: Text to put before each caption.
+        suffix: Text to put after each caption.
+        sentence: Give each caption a capital and a full stop.
         device: Where to run; a GPU if there is one, unless given.
         dtype: The backbone's precision: "fp32" or "bf16". Unless given, bf16 on a GPU that has it.
         generate_kwargs: For `generate`. With `num_return_sequences`, further captions come as `alternatives`.
     """
-    check_count("batch_size", batch_size)
-    paths = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
-    if not paths and file_list is None:
+    given = [paths] if _is_one_image(paths) else list(paths)
+    if not given and file_list is None:
         raise InputError("Name an image, a folder, a glob or a file list.")
-    names = list_images(paths + ([] if file_list is None else read_list(file_list)))  # type: ignore[operator]
+    if imagefolder and file_list is not None:
+        raise InputError("--imagefolder takes one folder, and no file list.")
+    if not is_unicode(prefix + suffix):
+        raise InputError("The prefix or suffix is not valid text: set the terminal to UTF-8.")
+    shards = Shards()
+    images = _list(given + ([] if file_list is None else read_list(file_list)), shards)
+    destinations = Destinations(output, sidecars, xmp, imagefolder)
+    destinations.check(given, images, overwrite)
+
+    captioner = Captioner(
+        model, names=read_names(names), backend=backend, device=device, dtype=dtype, batch_size=batch_size
+    )
+    if keywords is None:
+        keywords = XMP_KEYWORDS if xmp and supports(captioner, keywords=1) else 0
+    options: dict[str, Any] = generate_kwargs | {"details": details, "keywords": keywords}
+    captioner.check(**options)
+    wording = {"prefix": prefix, "suffix": suffix, "sentence": sentence}
+    settings = options | wording | {"backend": backend, "dtype": dtype}
+    if output is not None or imagefolder:
+        settings["model"] = captioner.identity
     rank, processes = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
-    if sidecars and output is not None:
-        raise InputError("Choose an output file or sidecars, not both.")
-    if output is None:
-        sink = Sidecars(overwrite, names) if sidecars else Output()
-    elif (suffix := Path(output).suffix.lower()) == ".jsonl":
-        sink = JsonLines(Path(output), overwrite, rank, processes)
-    elif suffix == ".csv":
-        several = (generate_kwargs.get("num_return_sequences") or 1) > 1
-        sink = Csv(
-            Path(output), overwrite, rank, processes, ["confidence", "boxes"] * details + ["alternatives"] * several
-        )
-    else:
-        raise InputError(f"The output's name must end in .jsonl or .csv, unlike {os.fspath(output)}.")
-    captioner, processor = prepare(model, backend, device, dtype)
-    captioner.check_arguments(**generate_kwargs)
-    boxes = generate_kwargs.get("boxes")
-    if boxes is not None and not isinstance(boxes, str):
-        raise InputError("boxes must be one text for all images here. The pipeline takes a list.")
+    run = Run({key: value for key, value in settings.items() if value}, overwrite, rank, processes)
+    outputs = destinations.make(given, images, run)
 
-    def rows(mine: list[str]) -> Iterator[Row]:
-        with sink.held():
-            left, errors = sink.take_up(mine)
-            if done := len(mine) - len(left) - len(errors):
-                logger.warning(f"{done:,} images already have a caption: pass --overwrite to redo them.")
-            yield from errors
-            with tqdm(total=len(left), desc="Captioning", unit="image", delay=3, disable=bool(rank) or None) as bar:
-                for batch in caption_batches(captioner, processor, left, batch_size, details, generate_kwargs):
-                    sink.write(batch)
-                    bar.update(len(batch))
-                    yield from batch
+    def rows() -> Generator[Row, None, None]:
+        with ExitStack() as stack:
+            for each in outputs:
+                stack.enter_context(each.opened())
+            left, wanted, errors = _take_up(outputs, images[rank::processes])
+            yield from shards.errors[rank::processes] + errors
+            bar = tqdm(total=len(left), desc="Captioning", unit="image", delay=3, disable=bool(rank) or None)
+            stack.enter_context(bar)
+            for batch in captioner.batches(shards.read(left), **options):
+                for row in batch:
+                    _reword(row, prefix, suffix, sentence)
+                for each, own in zip(outputs, wanted, strict=True):
+                    each.write([row for row in batch if row["image"] in own])
+                bar.update(len(batch))
+                yield from batch
 
-    return rows(names[rank::processes])
+    return rows()
 
 
-def prepare(
-    name: PathLike | None, backend: str = "torch", device: str | None = None, dtype: str | None = None
-) -> tuple[CaptionModel, CaptionProcessor]:
-    """A model that is ready for photos."""
-    if backend == "onnx" and (device not in (None, "cpu") or dtype is not None):
-        raise InputError("The ONNX back end runs on the CPU in int8: leave out --device and --dtype.")
-    where = choose_device("cpu" if backend == "onnx" else device)
-    precision = choose_dtype(dtype, where)
-    model, processor = load_model(name, where)
-    use_backend(model, processor, backend)
-    if model.backbone is not None:
-        model.backbone.to(precision)
-    return model, processor
+def _is_path(image: Any) -> bool:
+    return isinstance(image, str | os.PathLike)
 
 
-def caption_batches(
-    model: CaptionModel,
-    processor: CaptionProcessor,
-    names: Sequence[str],
-    batch_size: int,
-    details: bool,
-    arguments: dict[str, Any],
-) -> Iterator[list[Row]]:
-    """The next batch's files are decoded while the model works on this one."""
+def _is_one_image(given: Any) -> bool:
+    if getattr(getattr(given, "dtype", None), "kind", None) in ("U", "O"):  # an array or column of paths
+        return False
+    is_array = hasattr(given, "__array__") or hasattr(given, "__array_interface__")
+    return _is_path(given) or isinstance(given, bytes | bytearray) or is_array
 
-    def read(name: str) -> np.ndarray | str:
-        try:
-            return processor.pixels(name)
-        except ImageError as error:
-            return str(error)
 
-    on_gpu = model.device.type == "cuda"
-    with ThreadPoolExecutor(min(16, torch.get_num_threads()) if on_gpu else 1 + torch.get_num_threads() // 8) as pool:
-        coming = pool.map(read, names[:batch_size])
-        for start in range(0, len(names), batch_size):
-            rows: list[Row] = [{"image": name} for name in names[start : start + batch_size]]
-            found, coming = list(coming), pool.map(read, names[start + batch_size : start + 2 * batch_size])
-            for row, each in zip(rows, found, strict=True):
-                row |= {"error": each} if isinstance(each, str) else {}
-            if good := [each for each in found if not isinstance(each, str)]:
-                pixels = torch.from_numpy(np.stack(good))
-                pixels = pixels.pin_memory().to(model.device, non_blocking=True) if on_gpu else pixels
-                with torch.inference_mode():
-                    output = model.generate(pixels, return_dict_in_generate=True, **arguments)
-                groups = describe(output, processor, len(good))
-                for row, group in zip([row for row in rows if "error" not in row], groups, strict=True):
-                    first, *others = group if details else [{"caption": each["caption"]} for each in group]
-                    row |= first | ({"alternatives": others} if others else {})
-            yield rows
+def _list(given: list[Any], shards: Shards) -> list[Any]:
+    """The name of each image that the paths lead to, and the other images as they are, in order."""
+    if not given:
+        raise InputError("Found no images in the list.")
+    images: list[Any] = []
+    for are_paths, group in groupby(given, _is_path):
+        alike = list(group)
+        images += shards.expand(list_images(alike)) if are_paths else alike
+    return images
+
+
+def _take_up(outputs: list[Output], images: list[Any]) -> tuple[list[Any], list[set[str]], list[Row]]:
+    """The images that any output lacks, those that each one lacks, and the error rows of images that are not done."""
+    if not outputs:
+        return images, [], []
+    wanted = []
+    errors: dict[str, Row] = {}
+    for output in outputs:
+        left, refused = output.take_up(images)
+        wanted.append(set(left))
+        errors |= {row["image"]: row for row in refused}
+    left = [name for name in images if any(name in own for own in wanted)]
+    if done := len(images) - len(errors.keys() | left):
+        logger.warning(f"{done:,} images already have a caption: pass --overwrite to redo them.")
+    return left, wanted, list(errors.values())
+
+
+def _reword(row: Row, prefix: str, suffix: str, sentence: bool) -> None:
+    if "caption" not in row:
+        return
+    for each in (row, *row.get("alternatives", ())):
+        text = each["caption"]
+        if sentence:
+            text = text[:1].upper() + text[1:] + ("" if text.endswith((".", "!", "?")) else ".")
+        each["caption"] = prefix + text + suffix
+
+
+def __getattr__(name: str) -> Any:
+    if name not in ("prepare", "caption_batches"):
+        raise AttributeError(name)
+    from . import timed
+
+    return getattr(timed, name)

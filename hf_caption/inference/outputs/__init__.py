@@ -1,0 +1,70 @@
+"""Where rows of captions go. Each format has a file, and a later run takes each output up again."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ...files import PathLike
+from ...models.errors import InputError
+from ..listing import is_missing, is_url
+from ..shards import is_shard
+from .base import Output, Run
+from .csv_table import CsvTable
+from .imagefolder import ImageFolder
+from .json_lines import JsonLines
+from .sidecars import Sidecars
+from .xmp import Xmp
+
+_ROW_FILES = {".jsonl": JsonLines, ".csv": CsvTable}
+
+
+@dataclass(frozen=True)
+class Destinations:
+    """The outputs that a user asked for."""
+
+    output: PathLike | None
+    sidecars: bool
+    xmp: str | None
+    imagefolder: bool
+
+    def check(self, given: list[Any], images: list[Any], overwrite: bool) -> None:
+        """Refuse a mistake before a model is loaded. `given` are the user's paths, and `images` what they lead to."""
+        beside_images = self.sidecars or self.xmp is not None
+        if self.output is None and not beside_images and not self.imagefolder:
+            return
+        if not all(isinstance(image, str) for image in images):
+            raise InputError("An image in memory has no name for an output to hold: keep the rows that are yielded.")
+        if self.output is not None and Path(self.output).suffix.lower() not in _ROW_FILES:
+            raise InputError(f"The output's name must end in .jsonl or .csv, unlike {os.fspath(self.output)}.")
+        if self.xmp not in (None, "sidecar", "embed"):
+            raise InputError(f"xmp must be sidecar or embed, not {self.xmp!r}.")
+        if beside_images and (stray := next(filter(_is_no_file, images), None)):
+            raise InputError(f"Nothing can be written beside {stray}, which is no file of its own: use --output.")
+        if self.imagefolder and not (len(given) == 1 and os.path.isdir(given[0])):
+            raise InputError("--imagefolder takes one folder, and no other paths.")
+        replaces = overwrite and self.output is not None and os.path.exists(self.output)
+        if replaces and (missing := next(filter(is_missing, given), None)) is not None:
+            raise InputError(f"There is no {missing}, so {self.output} was not replaced.")
+
+    def make(self, given: list[Any], images: list[str], run: Run) -> list[Output]:
+        outputs: list[Output] = []
+        if self.output is not None:
+            path = Path(self.output)
+            if run.overwrite and run.processes > 1:
+                raise InputError(f"Several processes cannot start {path} afresh: delete it, and leave out --overwrite.")
+            outputs.append(_ROW_FILES[path.suffix.lower()](path, run))
+        if self.imagefolder:
+            outputs.append(ImageFolder(Path(given[0]), run, images))
+        if self.sidecars:
+            outputs.append(Sidecars(run.overwrite, images))
+        if self.xmp is not None:
+            outputs.append(Xmp(self.xmp == "embed", run))
+        return outputs
+
+
+def _is_no_file(name: str) -> bool:
+    """Whether this is a URL, or an image in a shard."""
+    if is_url(name):
+        return True
+    return not os.path.lexists(name) and any(is_shard(each.name) and each.is_file() for each in Path(name).parents)

@@ -1,0 +1,42 @@
+"""What a run asks of an output."""
+
+import errno
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+from ..captioner import Row
+
+
+@dataclass(frozen=True)
+class Run:
+    """`settings` holds all that sways the captions or their columns. The process is number `rank` of `processes`."""
+
+    settings: dict[str, Any]
+    overwrite: bool = False
+    rank: int = 0
+    processes: int = 1
+
+
+class Output(ABC):
+    """A run enters `opened`, calls `take_up` once, and then gives `write` the rows of the images that were left."""
+
+    def opened(self) -> AbstractContextManager[object]:
+        return nullcontext()
+
+    @abstractmethod
+    def take_up(self, names: list[str]) -> tuple[list[str], list[Row]]:
+        """The images that are still to do, and error rows for those that will not be done."""
+
+    @abstractmethod
+    def write(self, rows: Sequence[Row]) -> None:
+        """Keep a batch's rows. A row that cannot be kept gains an `error`."""
+
+
+def note_failure(row: Row, path: str, error: OSError) -> None:
+    """A file that cannot be written spoils one row. A full disk ends the run, since it would spoil them all."""
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        raise error
+    row["error"] = f"Cannot write {path}: {error.strerror or error}."

@@ -1,0 +1,75 @@
+"""Ollama's generate, chat and tags routes. A stream, which is Ollama's default, sends the whole answer as one piece."""
+
+import json
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from fastapi import APIRouter, Request
+from fastapi.responses import JSONResponse, Response
+from pydantic import BaseModel
+
+from .answers import answer
+
+router = APIRouter(prefix="/api")
+
+
+class _Options(BaseModel):
+    format: dict[str, Any] | Literal["", "json"] | None = None
+    stream: bool | None = None
+
+
+class _Message(BaseModel):
+    images: list[str] | None = None
+
+
+class _Generate(_Options, _Message):
+    prompt: str | None = None
+
+
+class _Chat(_Options):
+    messages: list[_Message] | None = None
+
+
+def _timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat().replace("+00:00", "Z")
+
+
+@router.get("/tags")
+async def tags(request: Request) -> Response:
+    state = request.app.state
+    name = f"{state.model_name}:latest"
+    model = {"name": name, "model": name, "modified_at": _timestamp(state.started), "digest": state.identity}
+    return JSONResponse({"models": [model | {"details": {"family": "hf-caption"}}]})
+
+
+@router.post("/generate")
+async def generate(request: Request) -> Response:
+    async with request.app.state.intake.json(request, _Generate) as body:
+        is_empty = not (body.images or body.prompt)
+        return await _reply(request, body, None if is_empty else body.images or [], lambda text: {"response": text})
+
+
+@router.post("/chat")
+async def chat(request: Request) -> Response:
+    async with request.app.state.intake.json(request, _Chat) as body:
+        images = next((each.images for each in reversed(body.messages) if each.images), []) if body.messages else None
+        return await _reply(request, body, images, lambda text: {"message": {"role": "assistant", "content": text}})
+
+
+async def _reply(
+    request: Request, options: _Options, images: list[str] | None, wrap: Callable[[str], dict[str, Any]]
+) -> Response:
+    """`images` is None for an empty request, by which Ollama's clients have a model loaded."""
+    state, start = request.app.state, time.perf_counter_ns()
+    head = {"model": state.model_name, "created_at": _timestamp(time.time())}
+    if images is None:
+        return JSONResponse(head | wrap("") | {"done": True, "done_reason": "load"})
+    schema = options.format if isinstance(options.format, dict) else {} if options.format else None
+    text = await answer(state.batcher, images, schema)
+    end = {"done": True, "done_reason": "stop", "total_duration": time.perf_counter_ns() - start}
+    if options.stream is False:
+        return JSONResponse(head | wrap(text) | end)
+    lines = [head | wrap(text) | {"done": False}, head | wrap("") | end]
+    return Response("".join(json.dumps(line) + "\n" for line in lines), media_type="application/x-ndjson")
