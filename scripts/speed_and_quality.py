@@ -7,7 +7,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from study import measure, write_results
 
-from hf_caption.evaluation.peers import PEERS
+from hf_caption.benchmarks.peers import PEERS
 
 
 def main() -> None:

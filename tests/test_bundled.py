@@ -14,7 +14,8 @@ from helpers import needs_hub
 from safetensors.torch import load_file
 
 import hf_caption
-from hf_caption.evaluation import benchmark, evaluate
+from hf_caption.benchmarks import benchmark
+from hf_caption.evaluation import evaluate
 from hf_caption.hub import assembly, bundled
 from hf_caption.inference import caption
 from hf_caption.training import train

@@ -41,7 +41,7 @@ def _print_photos(result: dict[str, Any]) -> None:
 
 
 def run(as_json: bool, **arguments: Any) -> None:
-    from ..evaluation import bench
+    from ..benchmarks import bench
 
     result = bench(**arguments)
     if as_json:

@@ -1,19 +1,23 @@
-"""Scoring captions and models, and timing them."""
+"""Scoring captions and models."""
 
-from importlib import import_module
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from .benchmark import bench
+from ..lazy import lazy_exports
 
 if TYPE_CHECKING:
     from .evaluating import evaluate
     from .scoring import score
 
+    bench: Callable[..., dict[str, Any]]
+
 __all__ = ["bench", "evaluate", "score"]
 
-
-def __getattr__(name: str) -> Any:
-    """Scoring reads data sets, which needs the `train` extra. `bench` does not."""
-    if module := {"evaluate": ".evaluating", "score": ".scoring"}.get(name):
-        return getattr(import_module(module, __name__), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__, __dir__ = lazy_exports(
+    __name__,
+    {
+        "bench": "..benchmarks",  # released under this package's name
+        "evaluate": ".evaluating",
+        "score": ".scoring",
+    },
+)

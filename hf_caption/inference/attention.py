@@ -19,7 +19,7 @@ def attention_picture(
     """Caption an image with VISCON-Att, and draw it once for each word, lit where that word's attention lay."""
     if not model.config.on_grid:
         raise InputError("This model reads regions, which have no place on a grid to draw.")
-    photo = open_image(image)
+    photo = open_image(image, for_size=max(_SIDE, processor.image_size))
     inputs = processor(images=photo, return_tensors="pt")
     output: Any = model.generate(**inputs, output_attentions=True, return_dict_in_generate=True, **generate_kwargs)
     words = processor.decode(output.sequences[0], skip_special_tokens=True).split()

@@ -1,25 +1,25 @@
-"""Run a model's backbone under ONNX Runtime, from an export that is made once and cached."""
+"""Run a PyTorch model's backbone under ONNX Runtime, from an export that is made once and cached."""
 
 import logging
-from concurrent.futures import ThreadPoolExecutor
-from importlib.util import find_spec
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
-from filelock import FileLock
 from torch import Tensor
 
-from ..files import atomically, cache_folder
+from ..files import cache_folder
+from ..models.backbone import Backbone
 from ..models.errors import InputError
 from ..models.modeling_base import CaptionModel
 from ..models.processing import CaptionProcessor
+from .backends import check_backend, made_once
+from .sessions import Graph, for_each_image
 
 logger = logging.getLogger(__name__)
 
-BACKENDS = ("auto", "torch", "onnx")
-_VERSION = 1  # raise it when the export would give other values
+_VERSION = 2  # raise it when the export would give other values
 
 
 def use_onnx(model: CaptionModel, processor: CaptionProcessor) -> None:
@@ -27,59 +27,53 @@ def use_onnx(model: CaptionModel, processor: CaptionProcessor) -> None:
 
     The first call for a backbone exports it. The model's own weights, and what it saves, stay as they are.
     """
-    if not all(find_spec(name) for name in ("onnx", "onnxruntime", "onnxscript")):
-        raise ImportError("The ONNX back end is not installed. In hf-caption's folder, run: pip install '.[onnx]'")
     if (backbone := model.backbone) is None:
         raise InputError("This model reads region features, so it has no backbone for ONNX Runtime to run.")
     backbone.engine = None
     path = cache_folder("onnx") / f"{backbone.fingerprint(_VERSION, processor.image_size)}.onnx"
-    with FileLock(f"{path}.lock"):
-        if not path.is_file():
-            from .export import export
-
-            logger.info("Exporting the backbone to ONNX. This is done once.")
-            with atomically(path, sync=True) as scratch:
-                export(backbone, processor.image_size, scratch)
-    backbone.engine = _Engine(path, processor.image_size)
+    made_once(path, lambda scratch: _export(backbone, processor.image_size, scratch))
+    backbone.engine = Engine(Graph(path), processor.image_size)
 
 
 def use_backend(model: CaptionModel, processor: CaptionProcessor, backend: str) -> None:
-    if backend not in BACKENDS:
-        raise InputError(f"backend must be one of {', '.join(BACKENDS)}, not {backend!r}.")
-    if backend == "onnx" or (backend == "auto" and model.device.type == "cpu" and model.backbone is not None):
+    """With "auto", a model that is on the CPU gets ONNX Runtime if its backbone can be exported."""
+    check_backend(backend)
+    if backend == "onnx":
         use_onnx(model, processor)
+    elif backend == "auto" and model.device.type == "cpu" and model.backbone is not None:
+        with falling_back("backbone"):
+            use_onnx(model, processor)
 
 
-class _Engine:
-    """Runs images one by one, so that no image's rounding depends on the others in its batch."""
+@contextmanager
+def falling_back(part: str) -> Iterator[None]:
+    """Turn the failure of an export into a warning."""
+    try:
+        yield
+    except Exception as error:  # exporters raise many kinds
+        cause = (str(error).strip() or type(error).__name__).splitlines()[0]
+        logger.warning(f"The {part} runs in PyTorch, which is slower, as its export to ONNX failed: {cause}")
 
-    def __init__(self, path: Path, image_size: int) -> None:
-        self.path, self.name, self.image_size = path, path.stem, image_size
-        self._sessions: dict[int, Any] = {}
 
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_sessions": {}}
+def _export(backbone: Backbone, image_size: int, path: Path) -> None:
+    from . import siglip_graph, tracing
 
-    def _session(self, threads: int) -> Any:
-        if threads not in self._sessions:
-            import onnxruntime
+    logger.info("Exporting the backbone to ONNX. This is done once.")
+    if siglip_graph.suits(backbone):
+        path.write_bytes(siglip_graph.siglip_graph(backbone, image_size).SerializeToString())
+    else:
+        tracing.trace_backbone(backbone, image_size, path)
 
-            options = onnxruntime.SessionOptions()
-            options.intra_op_num_threads, options.log_severity_level = threads, 3
-            options.add_session_config_entry("session.force_spinning_stop", "1")  # leave the cores to the decoder
-            try:
-                self._sessions[threads] = onnxruntime.InferenceSession(self.path, options, ["CPUExecutionProvider"])
-            except onnxruntime.capi.onnxruntime_pybind11_state.InvalidProtobuf:
-                raise OSError(f"The export {self.path} is damaged: delete it, and it is made again.") from None
-        return self._sessions[threads]
+
+class Engine:
+    """Stands in for a backbone's `forward`."""
+
+    def __init__(self, graph: Graph, image_size: int) -> None:
+        self.graph, self.name, self.image_size = graph, graph.path.stem, image_size
 
     def __call__(self, pixel_values: Tensor) -> Tensor:
         if pixel_values.shape[1:] != (3, self.image_size, self.image_size):
             raise InputError(f"The ONNX export reads images of {self.image_size} pixels: use the model's processor.")
-        images, cores = pixel_values.float().cpu().numpy()[:, None], torch.get_num_threads()
-        # An image a core wastes less than all cores on each image, if there are images enough.
-        workers = cores if len(images) >= 2 * cores else 1
-        session = self._session(cores // workers)
-        with ThreadPoolExecutor(workers) as pool:
-            features = (pool.map if workers > 1 else map)(lambda one: session.run(None, {"pixels": one})[0], images)
-            return torch.from_numpy(np.concatenate(list(features)))
+        images = list(pixel_values.detach().float().cpu().numpy()[:, None])
+        found = for_each_image(lambda image, threads: self.graph.run({"pixels": image}, threads)["features"], images)
+        return torch.from_numpy(np.concatenate(found))

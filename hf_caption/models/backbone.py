@@ -99,7 +99,7 @@ class Backbone(nn.Module):
     def _run(self, pixel_values: Tensor) -> Any:
         size = pixel_values.shape[-1]
         if self.is_reduced(size):
-            return run_reduced(self.model, pixel_values, self.kept_patches)
+            return run_reduced(self.model, pixel_values, self.kept_patches, keep_grid=self.grid_size > 0)
         resizing = {} if self.fixed_size in (None, size) else {"interpolate_pos_encoding": True}
         return self.model(pixel_values=pixel_values, **resizing)
 

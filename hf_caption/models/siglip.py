@@ -17,6 +17,7 @@ from torch.nn import functional as F
 from transformers.modeling_outputs import BaseModelOutputWithPooling
 
 _REGISTERS = 4  # as many as SigLIP-base has
+FAR = 1e12  # more than the squared distance between any two tokens
 
 
 def tokens_first(states: Tensor) -> Tensor:
@@ -51,6 +52,20 @@ def merging(states: Tensor, attended: Tensor, registers: int, kept: int) -> Tens
     return (joins[:, None] == torch.arange(registers + kept, device=states.device)[:, None]).to(states.dtype)
 
 
+def merging_by_cost(states: Tensor, attended: Tensor, kept: int) -> Tensor:
+    """Which token each joins, as ones in a matrix of (batch, kept, tokens). This keeps the summary better.
+
+    To merge a token costs its attention times its squared distance to the nearest token that has more attention.
+    The `kept` costliest tokens stay, and each other token joins the nearest of them.
+    """
+    distances = torch.cdist(states.float(), states.float()).square()
+    outranked = attended[:, None] > attended[..., None]
+    stay = (attended * distances.where(outranked, FAR).amin(2)).topk(kept).indices
+    distances = distances - FAR * torch.eye(states.shape[1], device=states.device)  # one that stays joins itself
+    joins = distances.take_along_dim(stay[..., None], dim=1).argmin(1)
+    return (joins[:, None] == torch.arange(kept, device=states.device)[:, None]).to(states.dtype)
+
+
 def _attend(attention: Any, states: Tensor, sizes: Tensor) -> tuple[Tensor, Tensor]:
     """The attention's output and weights. A token draws as much attention as all the patches in it would."""
     query, key, value = (
@@ -62,21 +77,29 @@ def _attend(attention: Any, states: Tensor, sizes: Tensor) -> tuple[Tensor, Tens
 
 
 def _run_layer(
-    layer: Any, registers: int, kept: int | None, states: Tensor, sizes: Tensor
+    layer: Any, registers: int, kept: int | None, keep_grid: bool, states: Tensor, sizes: Tensor
 ) -> tuple[Tensor, Tensor, Tensor | None]:
     """The layer's output, how many patches each of its tokens holds, and the merging that it did, if any."""
     update, weights = _attend(layer.self_attn, layer.layer_norm1(states), sizes)
     states, merge = states + update, None
     if kept is not None and kept < states.shape[1] - registers:
-        merge = merging(states, weights.sum((1, 2)), registers, kept)
-        states, sizes = merge @ (states * sizes) / (merge @ sizes), merge @ sizes
+        attended = weights.detach().sum((1, 2), dtype=torch.float32)
+        if keep_grid:
+            merge, shares = merging(states, attended, registers, kept), sizes
+        else:
+            merge = merging_by_cost(states.detach(), attended, registers + kept)
+            shares = attended[..., None].to(states.dtype)
+        states, sizes = merge @ (states * shares) / (merge @ shares), merge @ sizes
     return states + layer.mlp(layer.layer_norm2(states)), sizes, merge
 
 
-def run_reduced(model: Any, pixel_values: Tensor, kept_patches: Sequence[int] = ()) -> BaseModelOutputWithPooling:
+def run_reduced(
+    model: Any, pixel_values: Tensor, kept_patches: Sequence[int] = (), keep_grid: bool = True
+) -> BaseModelOutputWithPooling:
     """For each patch, the output of the token that it has joined. The summary reads the registers too.
 
     `kept_patches` holds, for each layer from the first, the most patches that go on from its attention.
+    Without `keep_grid`, they are merged in the way that serves the summary alone.
     """
     project = model.embeddings.patch_embedding
     patches = project(pixel_values)
@@ -85,7 +108,7 @@ def run_reduced(model: Any, pixel_values: Tensor, kept_patches: Sequence[int] = 
     states = torch.cat(tokens, dim=1).to(model.dtype)
     sizes, merges = torch.ones_like(states[..., :1]), []
     for layer, kept in zip_longest(model.encoder.layers, kept_patches):
-        step = partial(_run_layer, layer, len(registers), kept)
+        step = partial(_run_layer, layer, len(registers), kept, keep_grid)
         if layer.gradient_checkpointing and layer.training:
             step = partial(layer._gradient_checkpointing_func, step)
         states, sizes, merge = step(states, sizes)

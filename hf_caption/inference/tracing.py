@@ -38,14 +38,18 @@ def _quiet() -> Iterator[None]:
         logging.root.handlers = handlers
 
 
-def export(backbone: Backbone, image_size: int, path: Path) -> None:
+def trace_backbone(backbone: Backbone, image_size: int, path: Path) -> None:
     backbone = copy.deepcopy(backbone).to("cpu", torch.float32)
     for module in backbone.modules():
         if isinstance(module, nn.Linear) and module.in_features >= 2 * module.out_features:  # the end of an MLP
             module.__class__ = _ScaledByToken
     with _quiet(), tempfile.TemporaryDirectory(dir=path.parent) as folder:
         program = torch.onnx.export(
-            backbone, (torch.zeros(1, 3, image_size, image_size),), input_names=["pixels"], verbose=False
+            backbone,
+            (torch.zeros(1, 3, image_size, image_size),),
+            input_names=["pixels"],
+            output_names=["features"],
+            verbose=False,
         )
         assert program is not None
         program.save(exact := Path(folder, "fp32.onnx"))

@@ -20,7 +20,7 @@ from tqdm import tqdm
 
 from ..devices import choose_device, choose_dtype
 from ..files import PathLike
-from ..inference.bulk import caption_batches, prepare
+from ..inference.captioner import Captioner
 from ..inference.listing import list_images
 from ..models.errors import InputError
 from .peers import PEERS, TOKENS, Peer
@@ -31,14 +31,16 @@ BATCH_SIZES = (1, 16)
 
 class _Ours:
     def __init__(self, name: str, backend: str, device: str | None) -> None:
-        self.model, self.processor = prepare(name, backend, device)
+        self.captioner = Captioner(name, backend=backend, device=device)
+        self.model, self.processor = self.captioner._model, self.captioner._processor
         self.backbone = self.model.backbone
 
     def pixels(self, files: Sequence[str]) -> torch.Tensor:
         return self.processor(images=list(files), return_tensors="pt")["pixel_values"]
 
     def caption(self, files: Sequence[str], batch_size: int) -> None:
-        for rows in caption_batches(self.model, self.processor, files, batch_size, False, {}):
+        self.captioner.batch_size = batch_size
+        for rows in self.captioner.batches(files):
             if errors := [row["error"] for row in rows if "error" in row]:
                 raise InputError(errors[0])
 
@@ -98,7 +100,7 @@ def file_to_text(photos: PathLike, models: Mapping[str, str], repeats: int, devi
     backends = ["torch", "onnx"] if find_spec("onnxruntime") and choose_device(device).type == "cpu" else ["torch"]
     systems = {f"{name}, {backend}": (source, backend) for name, source in models.items() for backend in backends}
     for name, backend in systems.values():
-        prepare(name, backend, device)  # what is done once, such as an export, counts for no system
+        Captioner(name, backend=backend, device=device)  # what is done once, such as an export, counts for no system
     systems |= {name: (name, "torch") for name in PEERS}
     results: dict[str, Any] = {}
     with ExitStack() as stack:
