@@ -65,6 +65,8 @@ TABLES = {
     "kaggle": ("results.csv", lines("{}| 0| {}", "image_name| comment_number| comment\n")),
     "flickr tokens": ("results.token", lines("{}#0\t{}")),
     "json lines": ("photos/metadata.jsonl", "".join(json.dumps({"file_name": n, "text": t}) + "\n" for n, t in ROWS)),
+    "flickr tokens saved again": ("results.token", BODY.replace(".jpg,", ".jpg#0\t")),
+    "decomposed accents": ("captions.csv", CLEAN.replace("é", "e\u0301")),
     "gzipped": ("shop.csv.gz", gzip.compress(CLEAN.encode())),
     "json mapping": ("shop.json", json.dumps(CAPTIONS)),
     "lists as text": ("shop.tsv", "image\tcaptions\n" + "".join(f"{n}\t{t!r}\n" for n, t in CAPTIONS.items())),

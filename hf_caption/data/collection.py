@@ -78,7 +78,7 @@ class Collection:
             return
         if len(text.splitlines()) > 1:
             self.note("captions with line breaks joined", entry.image_id)
-        entry.captions.append(" ".join(text.split()))
+        entry.captions.append(unicodedata.normalize("NFC", " ".join(text.split())))
 
     def drop(self, entry: Entry, repair: str) -> None:
         self.note(repair, entry.image_id)
@@ -93,7 +93,7 @@ class Collection:
         for entry in self.entries.values():
             namesakes[entry.split, entry.image_id].append(entry)
         for entries in (entries for entries in namesakes.values() if len(entries) > 1):
-            common = os.path.commonpath([entry.folder for entry in entries if entry.folder] or [""])
+            common = os.path.commonpath([entry.folder for entry in entries if entry.folder] or [Path()])
             for entry in entries:
                 if entry.image_id == entry.image and entry.folder:
                     entry.image_id = (entry.folder.relative_to(common) / entry.first_id).as_posix()

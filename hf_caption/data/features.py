@@ -21,7 +21,7 @@ from tqdm import tqdm
 
 from ..files import atomically, cache_folder
 from ..models.errors import InputError
-from ..models.images import ImageError, is_plain, open_image
+from ..models.images import ImageError, is_plain
 from ..models.modeling_base import CaptionModel
 from ..models.processing import CaptionProcessor
 
@@ -48,7 +48,10 @@ class FeatureCache:
         return folder / name[:2] / f"{name}.npy"
 
     def encode(self, images: list[Any]) -> Tensor:
-        pixels = self.processor(images=images, return_tensors="pt")["pixel_values"]
+        return self._encode_pixels([self.processor.pixels(image) for image in images])
+
+    def _encode_pixels(self, images: list[np.ndarray]) -> Tensor:
+        pixels = torch.from_numpy(np.stack(images))
         with torch.autocast(self.model.device.type, self.dtype, enabled=self.dtype != torch.float32):
             return self.model.get_image_features(pixels).float().cpu()
 
@@ -77,11 +80,11 @@ class FeatureCache:
         opened, failures = {}, []
         for path, image in batch:
             try:
-                opened[path] = open_image(image, for_size=self.processor.image_size)
+                opened[path] = self.processor.pixels(image)
             except ImageError as error:
                 failures.append((path, str(error)))
         if opened:
-            for path, features in zip(opened, self.encode(list(opened.values())).numpy(), strict=True):
+            for path, features in zip(opened, self._encode_pixels(list(opened.values())).numpy(), strict=True):
                 save_features(path, features)
         return failures
 

@@ -19,7 +19,7 @@ from .shards import read_shard
 from .tables import read_table
 from .text import load_json, plain_suffix, read_source
 
-_TOKEN_LINE = re.compile(r"([^\t]+)#\d+\t(.*)")
+_TOKEN_LINE = re.compile(r"([^\t]+)#\d+\t([^\t]*)")
 _UNREAD = dict.fromkeys((".xlsx", ".xls", ".ods", ".numbers"), "a spreadsheet's own format: save it as CSV")
 _UNREAD |= dict.fromkeys((".zip", ".7z", ".rar", ".bz2", ".xz", ".zst"), "an archive: unpack it, and pass the folder")
 _UNREAD |= dict.fromkeys(IMAGE_SUFFIXES, "an image: pass a caption file, or a folder that has one")
@@ -49,7 +49,8 @@ def _read_parquet(collection: Collection, path: Path, split: str | None, choices
 def _read_lines(collection: Collection, path: Path, split: str | None, choices: Choices) -> None:
     text = read_source(path)
     matches = [_TOKEN_LINE.fullmatch(line) for line in text.split("\n") if line.strip()]
-    if matches and all(matches):  # Flickr's token file, in which quotes are text
+    # In Flickr's token file quotes are text, unless a spreadsheet has saved it again and doubled them.
+    if matches and all(matches) and not re.search(r'\t".*"".*"\n', text + "\n"):
         for match in filter(None, matches):
             collection.add(collection.entry(match[1].strip(), match[1].strip(), split, path.parent), match[2])
     else:

@@ -16,7 +16,7 @@ from ..models.errors import InputError
 from .collection import check_length, naming
 from .photos import is_image_name
 
-MAX_UNPACKED_BYTES = 500_000_000  # of a gzipped file, or of one member of a tar file
+MAX_UNPACKED_BYTES = 256 * 2**20  # of a gzipped file, or of one member of a tar file
 MAX_NESTING = 100
 TOO_DEEP = f"Its values are nested deeper than the limit of {MAX_NESTING} levels."
 

@@ -30,6 +30,7 @@ logger = logging.getLogger(__name__)
 _PROMPT = "Describe this image in one short sentence."  # for a model that has a chat template
 _SETTINGS = {"max_new_tokens": 40, "do_sample": False}
 _LARGEST_BATCH = 8
+_LARGEST_SIDE = 2048
 _OURS_ALONE = ("mode", "boxes", "length")
 
 
@@ -78,7 +79,8 @@ class ForeignCaptioner:
             opened = {}
             for index in batch:
                 try:
-                    opened[index] = open_image(images[index], for_size=1024)
+                    opened[index] = open_image(images[index], for_size=_LARGEST_SIDE // 2)
+                    opened[index].thumbnail((_LARGEST_SIDE, _LARGEST_SIDE))
                 except ImageError as error:
                     logger.warning(f"{error}. It is left out.")
             if opened:

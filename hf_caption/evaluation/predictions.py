@@ -2,6 +2,7 @@
 
 import logging
 import os
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -48,7 +49,7 @@ def read_predictions(source: Predictions) -> dict[str, str]:
         raise InputError(f"The predictions for the images {_some(odd)} are not text.")
     with naming("The predictions" if isinstance(source, Mapping) else os.fspath(source)):
         check_length(max(len(text) for _, text in pairs))
-    return dict(pairs)
+    return {key: unicodedata.normalize("NFC", text) for key, text in pairs}
 
 
 def _endings(path: str) -> Iterator[str]:

@@ -4,6 +4,7 @@ Names match as whole words, singular or plural, in any letter case. A hyphen cou
 """
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from functools import cache, lru_cache
 from pathlib import Path
@@ -23,7 +24,8 @@ _PLURAL_ENDINGS = (
 
 
 def _words(text: str) -> list[str]:
-    return re.findall(r"[^\W_]+", re.sub(r"['\u2019]s\b", "", text.casefold()))
+    text = unicodedata.normalize("NFC", text).casefold()
+    return re.findall(r"[^\W_]+", re.sub(r"['\u2019]s\b", "", text))
 
 
 @lru_cache(maxsize=1 << 16)
