@@ -59,8 +59,8 @@ class Xmp(Output):
             others = [each for each in others if _suffix(each) in RAW_SUFFIXES]
         bases = dict.fromkeys([file] if others else [file, stem])
         fitting = [base for base in bases if len(os.fsencode(base + ".xmp")) <= _MAX_NAME_BYTES] or [file]
-        paths = [os.path.join(folder, base) for base in fitting]
-        return [path + (".XMP" if os.path.isfile(path + ".XMP") else ".xmp") for path in paths]
+        spellings = [[os.path.join(folder, base + ending) for ending in (".xmp", ".XMP")] for base in fitting]
+        return [next(filter(os.path.isfile, paths), paths[0]) for paths in spellings]
 
     def _targets(self, name: str) -> list[str]:
         return [name] if self.embed and _suffix(name) not in _SIDECAR_ONLY else self._sidecars(name)
