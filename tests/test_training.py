@@ -8,6 +8,8 @@ import torch
 from accelerate import Accelerator
 from accelerate.state import AcceleratorState
 from helpers import FAMILIES, SIZES, cli, make_model, make_shapes
+from hf_caption.training.distillation import distil
+from hf_caption.training.loop import Trainer, learning_rate
 from huggingface_hub import ModelCard
 from safetensors.torch import load_file
 
@@ -21,9 +23,7 @@ from hf_caption.syntax.chunks import Chunker
 from hf_caption.training import checkpoint, run, train
 from hf_caption.training.alignment import align
 from hf_caption.training.building import grown_captioner, make_config
-from hf_caption.training.distillation import distil
 from hf_caption.training.examples import Example, Targets, View
-from hf_caption.training.loop import Trainer, learning_rate
 from hf_caption.training.objectives import CrossEntropy, SelfCritical
 from hf_caption.training.recipe import Stage, load_recipe, read_overrides, recipe_names
 

@@ -16,8 +16,9 @@ from tqdm import tqdm
 from transformers import AutoModel
 
 from ..models.autoregressive import AutoregressiveModel
-from ..models.boxes import END, TYPES
-from ..models.configuration import UNK, BoFiCapConfig, CaptionLSTMConfig, CaptionTransformerConfig, VisconConfig
+from ..models.configuration import BoFiCapConfig, CaptionLSTMConfig, CaptionTransformerConfig, VisconConfig
+from ..models.tokens import BOX_TYPES as TYPES
+from ..models.tokens import END, UNK
 
 REGIONS = 36
 BOXES = (("NP", 3), ("VP", 2), ("NP", 2), ("CP", 1), ("NP", 3))

@@ -4,10 +4,10 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, processors
+from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
 
-from ..models.configuration import EOS, SPECIAL_TOKENS
+from ..models.tokens import BYTE_TOKENS, EOS, SPECIAL_TOKENS
 
 # Letters and digits of any script, joined as in t-shirt, man's, h&m, s/m, 3.5 and 1,000. Other marks are dropped.
 _WORD = r"[\p{L}\p{N}][\p{L}\p{M}\p{N}]*(?:(?:['&/-]|(?<=\p{N})[.,:](?=\p{N}))[\p{L}\p{N}][\p{L}\p{M}\p{N}]*)*%?"
@@ -27,6 +27,10 @@ def make_tokenizer(tokens: Sequence[str] = SPECIAL_TOKENS) -> PreTrainedTokenize
     )
     tokenizer.pre_tokenizer = pre_tokenizers.Split(Regex(_WORD), behavior="removed", invert=True)
     tokenizer.post_processor = processors.TemplateProcessing(single=f"$A {eos}", special_tokens=[(eos, EOS)])
+    if BYTE_TOKENS[0] in tokens:  # a word follows a space, and the bytes of a spelled word bring their own
+        spaces = decoders.Replace(Regex(r"\A(?!<0x)"), " ")
+        steps = [spaces, decoders.ByteFallback(), decoders.Fuse(), decoders.Strip(" ", left=1)]
+        tokenizer.decoder = decoders.Sequence(steps)
     return PreTrainedTokenizerFast(
         tokenizer_object=tokenizer,
         pad_token=pad,

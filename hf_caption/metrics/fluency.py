@@ -1,5 +1,6 @@
 """Faults that a reader sees at once and CIDEr hardly counts."""
 
+from ..models.tokens import takes_an
 from .ngrams import Tokens
 
 # English articles, prepositions and conjunctions. Words that also end sentences well ("outside", "up") are left out.
@@ -9,7 +10,8 @@ _LINKING_WORDS = frozenset(
     underneath upon with within without and as because but if nor or than that though whereas while whilst""".split()
 )
 _MASS_NOUNS = frozenset("water snow grass sand dirt mud ice food".split())
-_A_BEFORE_A_VOWEL = ("one", "uni", "use", "eu", "ute", "uti", "uri", "uk")
+_FILLERS = frozenset("sitting sits sit standing stands stand".split())
+_PLACES = frozenset("on in at next by near under inside beside against atop outside among between behind".split())
 
 
 def repeats(tokens: Tokens) -> bool:
@@ -32,9 +34,21 @@ def slips(tokens: Tokens) -> int:
     content = [token for token in tokens if token not in _LINKING_WORDS]
     count = len(content) - len(set(content))
     for article, word, following in zip(tokens, tokens[1:], [*tokens[2:], None], strict=False):
-        vowel = word[0] in "aeiou" and not word.startswith(_A_BEFORE_A_VOWEL)
+        vowel = takes_an(word)
         if article == "a":
             count += vowel or (word in _MASS_NOUNS and (following is None or following in _LINKING_WORDS))
         elif article == "an":
             count += not vowel and word[0] not in "h0123456789"
     return count
+
+
+def without_filler(tokens: Tokens) -> tuple[str, ...]:
+    """The caption less the verbs that say nothing: "a vase that is sitting on a table" is "a vase on a table"."""
+    kept: list[str] = []
+    for word, following in zip(tokens, [*tokens[1:], None], strict=True):
+        if word in _FILLERS and following in _PLACES and kept and kept[-1] not in _LINKING_WORDS:
+            while len(kept) > 1 and kept[-1] in ("is", "are", "that", "which"):
+                kept.pop()
+        else:
+            kept.append(word)
+    return tuple(kept)

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from transformers import MODEL_MAPPING, AutoModel, AutoModelForObjectDetection, PreTrainedConfig
 
 from .configuration import DETECTORS, CaptionConfig
-from .linear import use_quick_linears
+from .cpu import use_quick_linears
 from .siglip import run_reduced, tokens_first
 
 

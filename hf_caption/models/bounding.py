@@ -4,29 +4,32 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .boxes import END, TYPES, Boxes
+from .boxes import Boxes
 from .configuration import BoFiCapConfig
-from .decoding import NEVER, draw
-from .layers import Decoder, Memory, causal_mask, without_text
+from .decoding import draw
+from .layers import Decoder, causal_mask, without_text
+from .memory import Memory
+from .tokens import BOX_TYPES, END
+from .words import NEVER
 
 
 class Bounding(nn.Module):
     def __init__(self, config: BoFiCapConfig) -> None:
         super().__init__()
         width, self.max_words, self.max_boxes = config.hidden_size, config.max_words, config.max_boxes
-        self.types = nn.Embedding(len(TYPES), width)
+        self.types = nn.Embedding(len(BOX_TYPES), width)
         self.lengths = nn.Embedding(self.max_words + 1, width)
         self.used = nn.Embedding(self.max_words + 1, width)  # the words bounded so far, which serves as position
         self.left = nn.Embedding(self.max_words + 1, width)  # the words still wanted, when a length is asked for
         self.decoder = Decoder(config, depth=1)
-        self.type_head = nn.Linear(width, len(TYPES))
-        self.length_head = nn.Linear(width, len(TYPES) * self.max_words)  # lengths 1 and up, for each type
+        self.type_head = nn.Linear(width, len(BOX_TYPES))
+        self.length_head = nn.Linear(width, len(BOX_TYPES) * self.max_words)  # lengths 1 and up, for each type
 
     def _embed(self, types: Tensor, lengths: Tensor, used: Tensor) -> Tensor:
         return self.types(types) + self.lengths(lengths) + self.used(used)
 
     def _length_logits(self, states: Tensor, types: Tensor) -> Tensor:
-        logits = self.length_head(states).unflatten(2, (len(TYPES), -1))
+        logits = self.length_head(states).unflatten(2, (len(BOX_TYPES), -1))
         return logits.take_along_dim(types[..., None, None], dim=2)[:, :, 0].float()
 
     def forward(self, memory: Memory, boxes: Boxes, hinted: Tensor) -> Tensor:

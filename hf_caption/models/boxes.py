@@ -8,47 +8,56 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
-from .configuration import PAD, UNK, BoFiCapConfig
+from .configuration import BoFiCapConfig
 from .errors import InputError
-
-TYPES = ("END", "NP", "VP", "CP")
-END = 0
+from .tokens import BOX_TYPES, PAD, UNK
 
 _BOX = re.compile(r'\s*([A-Za-z]+):(?:([0-9]{1,9})|"([^"]*)")(?:[\s,]+|$)')
 _EXAMPLE = """Write boxes like 'NP:3 VP:2 NP:2', or 'NP:"a red bus" VP:2 NP:3' to pin words."""
+_PLAIN_QUOTES = str.maketrans("\u201c\u201d\u201e\u00ab\u00bb\u2018\u2019", '"""""' + "''")
+_PUNCTUATION = ".,;:!?'()[]\u2026\u2013\u2014-"
+_LONGEST_WORD = 100
 
 
 class Box(NamedTuple):
     type: int
     length: int
     pinned: tuple[int, ...] = ()
+    unknown_words: tuple[str, ...] = ()  # the pinned words that have the unknown token's id
 
 
-def _pinned_ids(text: str, vocabulary: list[str] | None) -> tuple[int, ...]:
-    if vocabulary is None:
+def _pinned_box(kind: int, text: str, config: BoFiCapConfig) -> Box:
+    if config.vocabulary is None:
         raise InputError("Pinned words need config.vocabulary, which this model lacks.")
-    ids = []
-    for word in unicodedata.normalize("NFC", text).lower().replace("\u2019", "'").split():
-        try:
-            ids.append(vocabulary.index(word, UNK + 1))
-        except ValueError:
-            raise InputError(f"The pinned word {word!r} is not in this model's vocabulary: choose another.") from None
-    return tuple(ids)
+    words = [word.strip(_PUNCTUATION) for word in unicodedata.normalize("NFC", text).lower().split()]
+    ids, unknown = [], []
+    for word in filter(None, words):
+        if word in config.vocabulary[UNK + 1 :]:
+            ids.append(config.vocabulary.index(word))
+        elif config.names is None:
+            raise InputError(f"The pinned word {word!r} is not in this model's vocabulary: choose another.")
+        elif len(word) > _LONGEST_WORD:
+            raise InputError(f"The pinned word {word[:20]!r}... is longer than {_LONGEST_WORD} letters.")
+        else:
+            ids.append(UNK)
+            unknown.append(word)
+    return Box(kind, len(ids), tuple(ids), tuple(unknown))
 
 
 def parse_boxes(text: str, config: BoFiCapConfig, max_words: int) -> list[Box]:
     if not isinstance(text, str) or not text.strip():
         raise InputError(f"boxes must be text that names at least one box, not {text!r}. {_EXAMPLE}")
+    text = text.translate(_PLAIN_QUOTES)
     boxes, at = [], 0
     while at < len(text):
         match = _BOX.match(text, at)
         if match is None:
             raise InputError(f"Cannot read boxes at {text[at:].strip()[:40]!r}. {_EXAMPLE}")
         name, count, words = match.groups()
-        if name.upper() not in TYPES[1:]:
+        if name.upper() not in BOX_TYPES[1:]:
             raise InputError(f"Unknown box type {name!r} in boxes: use NP, VP or CP.")
-        pinned = () if words is None else _pinned_ids(words, config.vocabulary)
-        boxes.append(Box(TYPES.index(name.upper()), int(count or len(pinned)), pinned))
+        kind = BOX_TYPES.index(name.upper())
+        boxes.append(Box(kind, int(count)) if words is None else _pinned_box(kind, words, config))
         if boxes[-1].length == 0:
             raise InputError(f"The box {match[0].strip()} is empty: all boxes need one word or more.")
         at = match.end()
@@ -59,6 +68,15 @@ def parse_boxes(text: str, config: BoFiCapConfig, max_words: int) -> list[Box]:
     return boxes
 
 
+def parse_rows(text: str | Sequence[str], rows: int, config: BoFiCapConfig, max_words: int) -> list[list[Box]]:
+    """One text for all rows, or a list with one for each."""
+    if not isinstance(text, list | tuple):
+        return [parse_boxes(text, config, max_words)] * rows  # type: ignore[arg-type]
+    if len(text) != rows:
+        raise InputError(f"boxes must be one text, or a list of {rows}, one a row; this list has {len(text)}.")
+    return [parse_boxes(one, config, max_words) for one in text]
+
+
 class Boxes(NamedTuple):
     """The boxes of a batch. A row is padded with boxes of type END and length 0."""
 
@@ -67,17 +85,7 @@ class Boxes(NamedTuple):
     pinned: Tensor | None = None  # (rows, words): a word's id where the user chose it, else padding
 
     @classmethod
-    def from_text(
-        cls, text: str | Sequence[str], rows: int, config: BoFiCapConfig, max_words: int, device: torch.device
-    ) -> Self:
-        """One text for all rows, or a list with one for each."""
-        if isinstance(text, list | tuple):
-            if len(text) != rows:
-                raise InputError(f"boxes must be one text, or a list of {rows}, one a row; this list has {len(text)}.")
-            parsed = [parse_boxes(one, config, max_words) for one in text]
-        else:
-            parsed = [parse_boxes(text, config, max_words)] * rows  # type: ignore[arg-type]
-
+    def from_parsed(cls, parsed: list[list[Box]], device: torch.device) -> Self:
         def tensor(table: list[list[int]]) -> Tensor:
             width = max(map(len, table))
             return torch.tensor([row + [0] * (width - len(row)) for row in table], device=device)
@@ -89,17 +97,26 @@ class Boxes(NamedTuple):
             tensor(pinned) if any(map(any, pinned)) else None,
         )
 
-    def to_text(self) -> list[str]:
-        return [
-            " ".join(f"{TYPES[kind]}:{length}" for kind, length in zip(*row, strict=True) if length)
-            for row in zip(self.types.tolist(), self.lengths.tolist(), strict=True)
-        ]
+    @classmethod
+    def from_starts(cls, starts: Tensor, mask: Tensor, max_boxes: int) -> Self:
+        """From each box's type at its first word. `mask` is true at words. The last box that fits takes the rest."""
+        is_start = (starts > 0) & mask
+        count = is_start.cumsum(1)
+        box = (count - 1).clamp(0, max_boxes - 1)
+        empty = starts.new_zeros(len(starts), int(box.max()) + 1)
+        types = empty.scatter_add(1, box, starts * (is_start & (count <= max_boxes)))
+        return cls(types, empty.scatter_add(1, box, mask.long()))
+
+    def starts(self, words: int) -> Tensor:
+        """(rows, words): each box's type at its first word, and else 0."""
+        layout = Layout.of(self, words)
+        return layout.type * (layout.before == 0) * layout.mask
 
 
 class Layout(NamedTuple):
     """Where each word lies in its boxes. Every field is (rows, words), and harmless at padding."""
 
-    real: Tensor  # false at padding
+    mask: Tensor  # false at padding
     box: Tensor  # the index of the word's box
     type: Tensor
     before: Tensor  # words before it in its box
@@ -110,11 +127,11 @@ class Layout(NamedTuple):
         """As wide as `words`, or else as the longest row."""
         ends = boxes.lengths.cumsum(1)
         position = torch.arange(words or int(ends[:, -1].max()), device=ends.device)
-        real = position < ends[:, -1:]
+        mask = position < ends[:, -1:]
         box = (position[:, None] >= ends[:, None]).sum(2).clamp(max=ends.shape[1] - 1)
         after = ends.gather(1, box) - 1 - position
         before = boxes.lengths.gather(1, box) - 1 - after
-        return cls(real, box, boxes.types.gather(1, box), before * real, after * real)
+        return cls(mask, box, boxes.types.gather(1, box), before * mask, after * mask)
 
 
 def copy_sources(boxes: Boxes, layout: Layout) -> Tensor:
@@ -132,4 +149,4 @@ def copy_sources(boxes: Boxes, layout: Layout) -> Tensor:
         plain + (layout.before - plain * times) // (times + 1),
     )
     start = torch.arange(layout.box.shape[1], device=length.device) - layout.before - previous
-    return (start + offset).masked_fill((layout.box == 0) | ~layout.real, -1)
+    return (start + offset).masked_fill((layout.box == 0) | ~layout.mask, -1)

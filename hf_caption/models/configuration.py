@@ -7,12 +7,10 @@ from transformers import AutoConfig, PreTrainedConfig
 from transformers.configuration_utils import SubConfigSpec
 
 from .errors import InputError
+from .lexicon import KINDS, split_description
+from .tokens import BYTE_TOKENS, SPECIAL_TOKENS
 
-FORMAT_VERSION = 1
-
-# The first four ids of every vocabulary.
-SPECIAL_TOKENS = ("<pad>", "<bos>", "<eos>", "<unk>")
-PAD, BOS, EOS, UNK = range(4)
+FORMAT_VERSION = 2
 
 DETECTORS = ("detr",)  # backbones that give regions, not a grid
 
@@ -24,19 +22,28 @@ class CaptionConfig(PreTrainedConfig):
     Args:
         vision_config: The frozen backbone's config. Without one, the model takes `image_features` only.
         backbone_name, backbone_revision: Where the backbone's weights came from. Never loaded from here.
-        grid_size: The backbone's grid is pooled to this many cells a side, after one summary token.
+        grid_size: The backbone's grid is pooled to this many cells a side, after one summary token. With 0,
+            the summary is all.
         num_regions: The regions that a detector backbone keeps.
         kept_patches: For each layer of a SigLIP backbone, the most patches that it passes on. It merges the others.
         feature_size: The width of `image_features`.
         vocabulary: Every token, in the order of its id. `generate` needs it for pinned words.
         max_words: The longest caption, in training and in decoding.
         feature_dropout: Dropout on the image features as they enter the encoder.
+        names: An open vocabulary: the names of things that the model retrieves and copies, each as "singular|plural".
+            A name that takes no article has nothing after the bar.
+        num_names: How many of them the decoder is offered for each image.
+        common_words: The ids below this are words that the decoder has learned. A name that is one of them shares
+            its token, and any other name is only copied.
+        descriptions: What an open vocabulary calls pictures that are not photos, each as "kind|caption".
     """
 
     sub_configs_defaults: ClassVar[dict[str, SubConfigSpec]] = {
         "vision_config": SubConfigSpec(AutoConfig, model_type="siglip_vision_model", optional=True)
     }
     model_class: ClassVar[str] = ""  # "module.Class", for folders loaded as remote code
+    takes_names: ClassVar[bool] = False  # whether the family can have an open vocabulary
+    keys_to_ignore_at_inference: ClassVar[list[str]] = ["losses", "sa_logits"]
 
     format_version: int = FORMAT_VERSION
     vision_config: dict | PreTrainedConfig | None = None
@@ -57,6 +64,10 @@ class CaptionConfig(PreTrainedConfig):
     dropout: float | int = 0.1
     feature_dropout: float | int = 0.5
     label_smoothing: float | int = 0.0
+    names: list[str] | None = None
+    num_names: int = 10
+    common_words: int = 0
+    descriptions: list[str] | None = None
 
     def __post_init__(self, **kwargs: Any) -> None:
         if self.format_version > FORMAT_VERSION:
@@ -75,10 +86,12 @@ class CaptionConfig(PreTrainedConfig):
         return isinstance(self.vision_config, PreTrainedConfig) and self.vision_config.model_type not in DETECTORS
 
     def validate_sizes(self) -> None:
-        sizes = ("grid_size", "feature_size", "max_words", "hidden_size", "intermediate_size", "num_attention_heads")
-        for name in (*sizes, "num_regions", "decoder_layers"):
+        sizes = ("feature_size", "max_words", "hidden_size", "intermediate_size", "num_attention_heads")
+        for name in (*sizes, "num_regions", "num_names", "decoder_layers"):
             if getattr(self, name) < 1:
                 raise InputError(f"{name} must be 1 or more, not {getattr(self, name)}.")
+        if self.grid_size < 0:
+            raise InputError(f"grid_size must be 0 or more, not {self.grid_size}.")
         for name in ("dropout", "feature_dropout", "label_smoothing"):
             if not 0 <= getattr(self, name) < 1:
                 raise InputError(f"{name} must be at least 0 and below 1, not {getattr(self, name)}.")
@@ -88,6 +101,20 @@ class CaptionConfig(PreTrainedConfig):
             raise InputError(f"vocab_size must leave room for a word after the {len(SPECIAL_TOKENS)} special tokens.")
         if self.vocabulary is not None and len(self.vocabulary) != self.vocab_size:
             raise InputError(f"vocabulary has {len(self.vocabulary)} tokens, but vocab_size is {self.vocab_size}.")
+
+    def validate_names(self) -> None:
+        if self.names is None:
+            return
+        if not self.takes_names:
+            raise InputError(f"A {self.model_type} model cannot have an open vocabulary: leave out names.")
+        if self.grid_size != 0:
+            raise InputError("An open vocabulary reads the backbone's summary alone: set grid_size to 0.")
+        if len(self.names) < self.num_names:
+            raise InputError(f"num_names is {self.num_names}, and there are only {len(self.names)} names.")
+        if not {"a", "an", "some", *BYTE_TOKENS} <= set(self.vocabulary or ()):
+            raise InputError("An open vocabulary needs a vocabulary with the articles and the byte tokens.")
+        if not self.descriptions or any(split_description(each)[0] not in KINDS[1:] for each in self.descriptions):
+            raise InputError(f"An open vocabulary needs descriptions, each of one of the kinds {', '.join(KINDS[1:])}.")
 
     def validate_merging(self) -> None:
         if self.kept_patches and min(self.kept_patches) < 1:
@@ -121,10 +148,13 @@ class BoFiCapConfig(CaptionConfig):
         imitation: Whether NA filling imitates SA filling, when both are trained.
         reveal_rate: The share of training captions that show the words of some boxes, as pinning does.
         length_hint_rate: The share of training captions whose length is told to the bounding module.
+        sa_inputs: What SA filling reads. "copy" is the paper's position-wise copy of the previous box. With "reveal"
+            it reads all that NA filling does, and the words of all earlier boxes in their own places.
     """
 
     model_type = "boficap"
     model_class = "modeling_boficap.BoFiCapModel"
+    takes_names = True
 
     box_level: int = -1
     max_boxes: int = 16
@@ -132,6 +162,7 @@ class BoFiCapConfig(CaptionConfig):
     imitation: bool = True
     reveal_rate: float | int = 0.25
     length_hint_rate: float | int = 0.3
+    sa_inputs: str = "copy"
 
     def validate_boxes(self) -> None:
         if self.box_level != -1 and self.box_level < 1:
@@ -140,6 +171,10 @@ class BoFiCapConfig(CaptionConfig):
             raise InputError(f"max_boxes must be 1 or more, not {self.max_boxes}.")
         if not self.fill_modes or not set(self.fill_modes) <= {"na", "sa"}:
             raise InputError(f"fill_modes must hold 'na', 'sa' or both, not {self.fill_modes!r}.")
+        if self.sa_inputs not in ("copy", "reveal"):
+            raise InputError(f"sa_inputs must be 'copy' or 'reveal', not {self.sa_inputs!r}.")
+        if self.names is not None and "sa" in self.fill_modes and self.sa_inputs == "copy":
+            raise InputError("SA filling with an open vocabulary needs sa_inputs='reveal'.")
 
 
 @strict
@@ -148,6 +183,7 @@ class CaptionTransformerConfig(CaptionConfig):
 
     model_type = "caption_transformer"
     model_class = "modeling_transformer.CaptionTransformerModel"
+    takes_names = True
 
 
 @strict

@@ -16,11 +16,11 @@ from transformers import (
     TopPLogitsWarper,
 )
 
-from .configuration import BOS, EOS, PAD, UNK, CaptionConfig
+from .configuration import CaptionConfig
 from .errors import InputError
-from .options import Options, check_count
-
-NEVER = float("-inf")
+from .options import MAX_CAPTIONS, Options, check_count
+from .tokens import BOS, EOS, PAD, UNK
+from .words import NEVER
 
 
 class Stepper(Protocol):
@@ -49,7 +49,7 @@ class SearchOptions(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_count("num_beams", self.num_beams)
+        check_count("num_beams", self.num_beams, most=MAX_CAPTIONS)
         check_count("min_new_tokens", self.min_new_tokens, least=0)
         if not isinstance(self.early_stopping, bool):
             raise InputError(f"early_stopping must be True or False, not {self.early_stopping!r}.")
@@ -61,6 +61,7 @@ class SearchOptions(Options):
             raise InputError("num_return_sequences needs do_sample=True, or at least as many beams.")
 
     def check_against(self, config: CaptionConfig) -> None:
+        super().check_against(config)
         if self.min_new_tokens > (limit := self.word_limit(config)):
             raise InputError(f"min_new_tokens is {self.min_new_tokens}, and at most {limit} words fit.")
 

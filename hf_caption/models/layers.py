@@ -5,28 +5,15 @@ They all read one copy of that image's keys and values.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .configuration import EOS, PAD, UNK, CaptionConfig
-from .linear import Linear, linear
-
-
-class Memory(NamedTuple):
-    """Encoded images."""
-
-    states: Tensor  # (images, regions, width)
-    mask: Tensor | None  # (images, 1, 1, regions), true for a real region
-
-    def mean(self) -> Tensor:
-        """(images, width), over the real regions."""
-        if self.mask is None:
-            return self.states.mean(1)
-        real = self.mask[:, 0].mT  # (images, regions, 1)
-        return (self.states * real).sum(1) / real.sum(1)
+from .configuration import CaptionConfig
+from .cpu import Linear, Packing, attention, dropout
+from .memory import Memory
 
 
 @dataclass
@@ -38,26 +25,6 @@ class LayerCache:
     text: Tensor | None = None
 
 
-class Packing:
-    """Training on a CPU drops the padding, a third of a batch, for all but attention. With no mask, nothing changes."""
-
-    def __init__(self, real: Tensor | None = None) -> None:
-        self.real = real if real is not None and real.is_cpu and torch.is_grad_enabled() else None
-        self.index = torch.empty(0) if self.real is None else self.real.flatten().nonzero()[:, 0]
-
-    def pack(self, states: Tensor) -> Tensor:
-        return states if self.real is None else states.reshape(self.real.numel(), -1).index_select(0, self.index)
-
-    def unpack(self, states: Tensor) -> Tensor:
-        if self.real is None:
-            return states
-        padded = states.new_zeros(self.real.numel(), states.shape[1]).index_copy_(0, self.index, states)
-        return padded.view(*self.real.shape, -1)
-
-    def apply(self, layer: nn.Module, states: Tensor) -> Tensor:
-        return self.unpack(layer(self.pack(states)))
-
-
 _PADDED = Packing()
 
 
@@ -67,26 +34,8 @@ def _heads(states: Tensor, parts: int, heads: int) -> Tensor:
 
 
 def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> Tensor:
-    if query.requires_grad and query.is_cpu:
-        # On texts this short, the fused CPU kernel's backward pass takes a third of a training step.
-        with torch.autocast("cpu", enabled=False):
-            scores = query.float() @ key.float().mT * query.shape[-1] ** -0.5
-            scores = scores if mask is None else scores.masked_fill(~mask, float("-inf"))
-            seen = (scores.softmax(-1) @ value.float()).to(query.dtype)
-    else:
-        seen = F.scaled_dot_product_attention(query, key, value, attn_mask=mask)
-    return seen.transpose(1, 2).flatten(2)
-
-
-def dropout(states: Tensor, rate: float, training: bool) -> Tensor:
-    if not (training and rate):
-        return states
-    if not states.is_cpu:
-        return F.dropout(states, rate)
-    # torch's CPU dropout draws a number for each value, on one core. This cuts each draw in four.
-    bits = torch.empty(states.numel() // 4 + 1, dtype=torch.int64).random_(-(2**63), None).view(torch.int16)
-    kept = bits[: states.numel()].view(states.shape) >= round(rate * 65535) - 32768
-    return states * kept.view(torch.uint8).to(states.dtype).mul_(1 / (1 - rate))
+    """Attention, with the heads joined again: (rows, positions, width)."""
+    return attention(query, key, value, mask).transpose(1, 2).flatten(2)
 
 
 def causal_mask(length: int, device: torch.device) -> Tensor:
@@ -156,20 +105,32 @@ class Decoder(nn.Module):
         super().__init__()
         self.layers = nn.ModuleList(DecoderLayer(config) for _ in range(depth))
         self.norm = nn.LayerNorm(config.hidden_size)
+        self.gradient_checkpointing = False  # transformers sets this, and the function that it calls for
 
     def start(self, memory: Memory) -> list[LayerCache]:
         """Project the images' keys and values."""
         return [layer.start(memory) for layer in self.layers]  # type: ignore[operator]
 
     def forward(
-        self, states: Tensor, mask: Tensor | None, cache: list[LayerCache], real: Tensor | None = None
+        self, states: Tensor, visible: Tensor | None, cache: list[LayerCache], mask: Tensor | None = None
     ) -> Tensor:
-        """`real` marks the positions that are not padding. The states of the others then mean nothing."""
-        packing = _PADDED if real is None else Packing(real)
+        """`visible` is the attention mask. `mask` is false at padding, whose states then mean nothing."""
+        packing = _PADDED if mask is None else Packing(mask)
         states = packing.pack(states)
         for layer, layer_cache in zip(self.layers, cache, strict=True):
-            states = layer(states, mask, layer_cache, packing)
+            if self.gradient_checkpointing and self.training and torch.is_grad_enabled():
+                run_again = partial(_uncached, layer, visible, layer_cache.image_mask, packing)
+                states = self._gradient_checkpointing_func(run_again, states, layer_cache.image)  # type: ignore[operator]
+            else:
+                states = layer(states, visible, layer_cache, packing)
         return packing.unpack(self.norm(states))
+
+
+def _uncached(
+    layer: nn.Module, visible: Tensor | None, image_mask: Tensor | None, packing: Packing, states: Tensor, image: Tensor
+) -> Tensor:
+    """A layer's pass that leaves nothing in a cache, and so can be repeated."""
+    return layer(states, visible, LayerCache(image, image_mask), packing)
 
 
 def without_text(cache: list[LayerCache]) -> list[LayerCache]:
@@ -221,36 +182,3 @@ class FeatureEncoder(nn.Module):
         for layer in self.layers:
             states = layer(states, mask)
         return Memory(self.norm(states), mask)
-
-
-class Words(nn.Module):
-    """One table for word inputs and word logits."""
-
-    def __init__(self, config: CaptionConfig) -> None:
-        super().__init__()
-        self.weight = nn.Parameter(torch.empty(config.vocab_size, config.hidden_size))
-        self.bias = nn.Parameter(torch.empty(config.vocab_size))
-
-    def forward(self, ids: Tensor) -> Tensor:
-        return F.embedding(ids, self.weight)
-
-    def logits(self, states: Tensor) -> Tensor:
-        return linear(states, self.weight, self.bias)
-
-    def loss(self, states: Tensor, ids: Tensor, label_smoothing: float) -> Tensor:
-        return F.cross_entropy(self.logits(states).float(), ids, label_smoothing=label_smoothing)
-
-    def log_probs(self, states: Tensor, ids: Tensor, may_end: bool = False) -> Tensor:
-        """The log-probability with which each id is sampled, and 0 at padding.
-
-        Tokens that sampling rules out take no share. If they did, self-critical training could lower a bad
-        caption's score without end by moving probability to them, and would diverge.
-        """
-        real = ids != PAD
-        logits = self.logits(states[real]).float()
-        ruled_out = logits.new_full((*ids.shape, UNK + 1), float("-inf"))
-        if may_end:
-            ruled_out[:, 1:, EOS] = 0  # though never before the first word
-        logits[:, : UNK + 1] += ruled_out[real]
-        chosen = -F.cross_entropy(logits, ids[real], reduction="none")
-        return chosen.new_zeros(ids.shape).masked_scatter(real, chosen)

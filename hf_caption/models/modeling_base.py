@@ -2,23 +2,33 @@
 
 import os
 import shutil
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import torch
 from safetensors import SafetensorError
 from torch import Tensor, nn
 from transformers import GenerationConfig, GenerationMixin, PreTrainedModel
 from transformers import initialization as init
-from transformers.utils import ModelOutput
 
 from .backbone import Backbone
+from .captions import Captions, read_captions
 from .configuration import CaptionConfig
 from .errors import InputError
-from .layers import FeatureEncoder, Memory, Words
+from .folders import check_json_files
+from .judging import Judge
+from .layers import FeatureEncoder
+from .lexicon import KINDS, boxes_text
+from .memory import Candidates, Memory
+from .names import NamesEncoder, padded_table
 from .options import Options
+from .outputs import CaptionOutput, Decoded, GenerateOutput, Rollout
 from .pipeline import CaptionPipeline  # noqa: F401  (as remote code, only imported files are there to be saved again)
+from .spelling import to_words
+from .tokens import PAD, UNNAMED_TOKEN
+from .words import Words
 
 _PLAIN_CARD = """---
 library_name: transformers
@@ -31,54 +41,30 @@ The terms of its training data and of its backbone apply to it.
 """
 
 
-@dataclass
-class CaptionOutput(ModelOutput):
-    """`loss` is the sum of the named `losses`. `logits` is (captions, positions, vocabulary)."""
-
-    loss: Tensor | None = None
-    logits: Tensor | None = None
-    losses: dict[str, Tensor] | None = None
-    sa_logits: Tensor | None = None
-
-
-@dataclass
-class GenerateOutput(ModelOutput):
-    """Padded token ids, each caption's mean log-probability a token, and for BoFiCap its boxes as text."""
-
-    sequences: Tensor
-    sequences_scores: Tensor | None = None
-    boxes: list[str] | None = None
-    attentions: Tensor | None = None
-
-
-class Rollout(NamedTuple):
-    """Sampled captions for self-critical training. An image's samples lie next to each other."""
-
-    sequences: Tensor  # (images * samples, positions); a caption that is complete ends with the end token
-    log_probs: Tensor  # (images * samples,), summed over the caption, with gradients
-
-
 def model_code() -> list[Path]:
     """The files that go into every saved folder."""
     return sorted(path for path in Path(__file__).parent.glob("*.py") if path.name != "__init__.py")
 
 
 class CaptionModel(PreTrainedModel, GenerationMixin):  # type: ignore[misc]
-    """The base of every family. A family adds `forward`, `decode` and `rollouts`."""
+    """The base of every family. A family adds `forward`, `decode` and `sample_tokens`."""
 
     config: CaptionConfig
     options_class: ClassVar[type[Options]] = Options
+    has_scheduled_sampling: ClassVar[bool] = False  # whether `forward` takes it
+    supports_gradient_checkpointing = True
     base_model_prefix = "captioner"
     main_input_name = "pixel_values"
     input_modalities = ("image",)  # type: ignore[assignment]
     _supports_sdpa = True
-    _no_split_modules = ["Backbone", "FeatureEncoder", "Decoder", "Bounding", "ConvolutionLayer"]  # noqa: RUF012
+    _no_split_modules = ["Backbone", "FeatureEncoder", "NamesEncoder", "Decoder", "Bounding", "ConvolutionLayer"]  # noqa: RUF012
 
     def __init__(self, config: CaptionConfig) -> None:
         super().__init__(config)
         self.generation_config = GenerationConfig()
         self.backbone = None if config.vision_config is None else Backbone(config)
-        self.encoder = FeatureEncoder(config)
+        self.encoder: Any = FeatureEncoder(config) if config.names is None else NamesEncoder(config)
+        self.judge = None if config.names is None else Judge(config)
         self.words = Words(config)
 
     @torch.no_grad()
@@ -91,8 +77,35 @@ class CaptionModel(PreTrainedModel, GenerationMixin):  # type: ignore[misc]
         elif isinstance(module, FeatureEncoder) and module.on_grid:
             init.zeros_(module.mean)
             init.ones_(module.scale)
+        elif isinstance(module, NamesEncoder | Judge):
+            module.init_buffers()
         else:
             super()._init_weights(module)
+
+    def get_input_embeddings(self) -> Words:
+        """The table of words. It gives the logits too."""
+        return self.words
+
+    def set_input_embeddings(self, value: nn.Module) -> None:
+        self.resize_token_embeddings(len(value.weight))  # type: ignore[arg-type]
+        self.words.weight = value.weight  # type: ignore[assignment]
+
+    def resize_token_embeddings(
+        self, new_num_tokens: int | None = None, pad_to_multiple_of: int | None = None, mean_resizing: bool = True
+    ) -> Words:
+        """Add rows for the words that the tokenizer has gained. They start near the average word."""
+        old_size = self.config.vocab_size
+        size = old_size if new_num_tokens is None else new_num_tokens
+        size += -size % (pad_to_multiple_of or 1)
+        if size < old_size:
+            raise InputError(f"The vocabulary can grow, but not shrink from {old_size:,} tokens to {size:,}.")
+        self.words.grow(size, near_mean=mean_resizing)
+        if self.config.vocabulary is not None:
+            self.config.vocabulary = [*self.config.vocabulary, *map(UNNAMED_TOKEN.format, range(old_size, size))]
+        self.config.vocab_size = size
+        if self.config.names is not None:
+            self.encoder.read_lexicon(self.words.weight.device)
+        return self.words
 
     def trained_state(self) -> dict[str, Tensor]:
         """The weights above the backbone."""
@@ -126,29 +139,65 @@ class CaptionModel(PreTrainedModel, GenerationMixin):  # type: ignore[misc]
         tokens = 1 + self.config.grid_size**2 if self.encoder.on_grid else None
         if len(shape) != 3 or 0 in shape or shape[2] != width or tokens not in (None, shape[1]):
             raise InputError(f"image_features must have shape (images, {tokens or 'regions'}, {width}), not {shape}.")
-        weight = self.encoder.project.weight
+        weight = self.encoder.norm.weight
         if image_attention_mask is not None:
             image_attention_mask = image_attention_mask.to(weight.device, torch.bool)
             if image_attention_mask.shape != shape[:2] or not image_attention_mask.any(1).all():
                 raise InputError(f"image_attention_mask must have shape {shape[:2]} and keep a region of each image.")
         return self.encoder(image_features.to(weight), image_attention_mask)
 
-    def check_labels(self, labels: Tensor, memory: Memory) -> Tensor:
-        """Labels with -100 turned into padding. Each image has the same number of rows, next to each other."""
-        images = len(memory.states)
-        if labels.ndim != 2 or len(labels) % images:
-            raise InputError(f"labels must have a row, or equally many rows, for each of the {images} images.")
-        if labels.shape[1] > self.config.max_words + 1:
-            raise InputError(f"labels hold at most {self.config.max_words} words and the end token: cut them.")
-        return labels.clamp(min=0)
+    def read_captions(
+        self, memory: Memory, labels: Tensor | None, input_ids: Tensor | None, attention_mask: Tensor | None
+    ) -> Captions | None:
+        return read_captions(self.config, len(memory.states), labels, input_ids, attention_mask)
 
-    def decode(self, memory: Memory, options: Any) -> GenerateOutput:
+    def word_loss(self, states: Tensor, targets: Tensor, candidates: Candidates | None) -> Tensor:
+        """The mean cross-entropy of the targets that are not padding."""
+        scored = targets != PAD
+        log_probs = self.words.logits(states, candidates, scored).float().log_softmax(-1)
+        losses = self.words.losses(log_probs, targets[scored], self.config.label_smoothing)
+        return losses.sum() / max(1, len(losses))
+
+    def as_asked(self, output: CaptionOutput, return_dict: bool | None) -> CaptionOutput | tuple:
+        return output if (self.config.return_dict if return_dict is None else return_dict) else output.to_tuple()
+
+    @staticmethod
+    @contextmanager
+    def without_gradients() -> Iterator[None]:
+        """For a pass that another, with gradients, follows."""
+        with torch.no_grad():
+            yield
+        torch.clear_autocast_cache()  # before torch 2.11, it would hand that pass weights that carry no gradient
+
+    def spell(self, tokens: Tensor, candidates: Candidates, width: int, fit: bool = False) -> Tensor:
+        """The words (rows, width) of an open vocabulary's tokens."""
+        return to_words(tokens, candidates, self.encoder, width, fit)
+
+    def decode(self, memory: Memory, options: Any) -> Decoded:
         """Captions for encoded images."""
         raise NotImplementedError
 
-    def rollouts(self, memory: Memory, samples: int) -> dict[str, Rollout]:
-        """Sampled captions, for each way in which the model decodes."""
+    def sample_tokens(self, memory: Memory, samples: int) -> dict[str, Rollout]:
+        """Sampled captions as tokens, for each way in which the model decodes."""
         raise NotImplementedError
+
+    def rollouts(self, memory: Memory, samples: int) -> dict[str, Rollout]:
+        """Sampled captions as words, for each way in which the model decodes."""
+        found = self.sample_tokens(memory, samples)
+        if memory.candidates is None:
+            return found
+        width = self.config.max_words + 1
+        return {
+            name: Rollout(self.spell(tokens, memory.candidates, width), log_probs)
+            for name, (tokens, log_probs) in found.items()
+        }
+
+    def caption(self, memory: Memory, options: Options) -> Decoded:
+        """All of `generate` that is done in tensors. Under `fixed_shapes` it can be traced."""
+        decoded = self.decode(memory, options)
+        if self.judge is None or memory.candidates is None:
+            return decoded
+        return self.judge(decoded, memory.candidates, self.encoder, options)
 
     def check_arguments(self, generation_config: GenerationConfig | None = None, **kwargs: Any) -> Any:
         """`generate`'s options, or its error for them, without waiting for an image."""
@@ -171,16 +220,51 @@ class CaptionModel(PreTrainedModel, GenerationMixin):  # type: ignore[misc]
         Returns token ids of shape (images * num_return_sequences, positions), or a `GenerateOutput`
         with `return_dict_in_generate=True`.
         """
-        if input_ids is not None and input_ids.numel():  # the image-text-to-text pipeline passes an empty prompt
+        if kwargs.pop("labels", None) is not None:  # Seq2SeqTrainer passes a whole batch, whose text is the answer
+            kwargs = {name: value for name, value in kwargs.items() if name not in ("attention_mask", "box_starts")}
+        elif input_ids is not None and input_ids.numel():  # the image-text-to-text pipeline passes an empty prompt
             raise InputError(f"{type(self).__name__} takes no text prompt.")
         options = self.check_arguments(generation_config, **kwargs)
-        output = self.decode(self.encode(pixel_values, image_features, image_attention_mask), options)
-        return output if options.return_dict_in_generate else output.sequences
+        decoded = self.caption(self.encode(pixel_values, image_features, image_attention_mask), options)
+        sequences = self._for_tokenizer(decoded, options)
+        return self._output(decoded, sequences, options) if options.return_dict_in_generate else sequences
+
+    def _for_tokenizer(self, decoded: Decoded, options: Options) -> Tensor:
+        """Ids that the tokenizer decodes. It lacks the user's own words, which are spelled in bytes."""
+        sequences = decoded.sequences
+        if self.config.names is None:
+            return sequences
+        lexicon, unknown = self.encoder.lexicon, decoded.unknown_words or [[]] * len(sequences)
+        if options.keeps_padding and len(lexicon.words) == lexicon.vocab_size:
+            return sequences
+        rows = [lexicon.tokenizer_ids(*row) for row in zip(sequences.tolist(), unknown, strict=True)]
+        return padded_table(rows).to(sequences.device)
+
+    def _output(self, decoded: Decoded, sequences: Tensor, options: Options) -> GenerateOutput:
+        boxes = kinds = keywords = None
+        if decoded.box_types is not None and decoded.box_lengths is not None:
+            boxes = list(map(boxes_text, decoded.box_types.tolist(), decoded.box_lengths.tolist()))
+        if decoded.kinds is not None:
+            kinds = [KINDS[kind] for kind in decoded.kinds.tolist()]
+        if decoded.keywords is not None and options.keywords:
+            keywords = [self.encoder.lexicon.keywords(row, options.keywords) for row in decoded.keywords.tolist()]
+        return GenerateOutput(
+            sequences,
+            decoded.sequences_scores,
+            boxes,
+            decoded.attentions,
+            decoded.trust,
+            decoded.review,
+            kinds,
+            keywords,
+        )
 
     @classmethod
     def from_pretrained(cls, pretrained_model_name_or_path: Any, *args: Any, **kwargs: Any) -> Any:
         """Load a model. Weights that are damaged or missing are an error: they are never made up."""
         name, wants_report = pretrained_model_name_or_path, kwargs.pop("output_loading_info", False)
+        if "generation_config" not in kwargs:
+            check_json_files(name, kwargs, "generation_config.json")
         kwargs.setdefault("use_safetensors", True)  # nothing is unpickled
         model: Any
         report: Any

@@ -1,5 +1,6 @@
 """The CNN+LSTM baseline of the VISCON paper: the image sets the first hidden and cell states."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import torch
@@ -8,8 +9,8 @@ from transformers import initialization as init
 
 from .autoregressive import AutoregressiveModel
 from .configuration import CaptionLSTMConfig
-from .layers import Memory, dropout
-from .linear import Linear
+from .cpu import Linear, dropout
+from .memory import Memory
 
 
 @dataclass
@@ -41,15 +42,20 @@ class CaptionLSTMModel(AutoregressiveModel):
         state = self.first_state(memory.mean()).unflatten(1, (2, self.config.decoder_layers, -1))
         return _Cache(state.permute(1, 2, 0, 3))
 
-    def read(self, tokens: Tensor, cache: _Cache, start: int = 0, real: Tensor | None = None) -> Tensor:
+    def states(self, tokens: Tensor, cache: _Cache, start: int = 0, mask: Tensor | None = None) -> Tensor:
         words = dropout(self.words(tokens) * self.config.hidden_size**0.5, self.config.dropout, self.training)
         state = cache.state.repeat_interleave(len(tokens) // cache.state.shape[2], 2).to(words.dtype).contiguous()
         if tokens.shape[1] == 1 and not self.training:
             states, cache.state = self._step(words[:, 0], state)
         else:
-            states, last = self.lstm(words, state.unbind())
+            # cuDNN has no backward pass in evaluation mode, which is the one that self-critical training uses.
+            with torch.backends.cudnn.flags(enabled=False) if self._learns_in_eval_mode() else nullcontext():
+                states, last = self.lstm(words, state.unbind())
             cache.state = torch.stack(last)
         return dropout(self.norm(states), self.config.dropout, self.training)
+
+    def _learns_in_eval_mode(self) -> bool:
+        return torch.is_grad_enabled() and not self.training
 
     def _step(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         """nn.LSTM rearranges all of its weights at each call, which for one word is most of its time."""

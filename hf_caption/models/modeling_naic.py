@@ -6,12 +6,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .configuration import BOS, EOS, PAD, CaptionNAICConfig
+from .configuration import CaptionNAICConfig
 from .errors import InputError
-from .layers import Decoder, Memory
-from .modeling_base import CaptionModel, CaptionOutput, GenerateOutput, Rollout
+from .layers import Decoder
+from .memory import Memory, per_row
+from .modeling_base import CaptionModel
 from .options import Options
+from .outputs import CaptionOutput, Decoded, Rollout
 from .parallel import choose_words, mean_scores, sample_in_parallel
+from .tokens import BOS, EOS, PAD
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,14 +41,14 @@ class CaptionNAICModel(CaptionModel):
     def _length_logits(self, memory: Memory) -> Tensor:
         return self.length_head(memory.mean()).float()
 
-    def _real(self, memory: Memory, max_words: int) -> Tensor:
+    def _likeliest_mask(self, memory: Memory, max_words: int) -> Tensor:
         """(images, positions): true up to each image's most likely length."""
         lengths = self._length_logits(memory)[:, :max_words].argmax(1, keepdim=True) + 1
         return torch.arange(int(lengths.max()), device=lengths.device) < lengths
 
-    def _states(self, memory: Memory, real: Tensor) -> Tensor:
-        inputs = self.words.weight[BOS] + self.positions.weight[: real.shape[1]]
-        return self.decoder(inputs.repeat(len(real), 1, 1), real[:, None, None], self.decoder.start(memory), real)
+    def _states(self, memory: Memory, mask: Tensor) -> Tensor:
+        inputs = self.words.weight[BOS] + self.positions.weight[: mask.shape[1]]
+        return self.decoder(inputs.repeat(len(mask), 1, 1), mask[:, None, None], self.decoder.start(memory), mask)
 
     def forward(
         self,
@@ -54,29 +57,36 @@ class CaptionNAICModel(CaptionModel):
         image_attention_mask: Tensor | None = None,
         labels: Tensor | None = None,
         output_logits: bool = True,
-    ) -> CaptionOutput:
-        """The losses `length` and `words`; without labels, the logits at the predicted length."""
+        *,
+        input_ids: Tensor | None = None,
+        attention_mask: Tensor | None = None,
+        return_dict: bool | None = None,
+    ) -> CaptionOutput | tuple:
+        """The losses `length` and `words`; without labels, the logits at the caption's or the predicted length."""
         memory = self.encode(pixel_values, image_features, image_attention_mask)
-        if labels is None:
-            return CaptionOutput(
-                logits=self.words.logits(self._states(memory, self._real(memory, self.config.max_words)))
-            )
-        labels = self.check_labels(labels, memory)
-        real = (labels != PAD) & (labels != EOS)
-        states = self._states(memory, real)
-        lengths = self._length_logits(memory).repeat_interleave(len(labels) // len(memory.states), 0)
+        captions = self.read_captions(memory, labels, input_ids, attention_mask)
+        if captions is None:
+            mask = self._likeliest_mask(memory, self.config.max_words)
+        else:
+            mask = (captions.tokens != PAD) & (captions.tokens != EOS)
+        states = self._states(memory, mask)
+        if captions is None or labels is None:
+            return self.as_asked(CaptionOutput(logits=self.words.logits(states)), return_dict)
+
+        length_logits = per_row(self._length_logits(memory), len(mask))
         losses = {
-            "length": F.cross_entropy(lengths, real.sum(1) - 1, reduction="sum") / real.sum(),
-            "words": self.words.loss(states[real], labels[real], self.config.label_smoothing),
+            "length": F.cross_entropy(length_logits, mask.sum(1) - 1, reduction="sum") / mask.sum(),
+            "words": self.word_loss(states, captions.targets * mask, None),
         }
         logits = self.words.logits(states) if output_logits else None
-        return CaptionOutput(loss=losses["length"] + losses["words"], logits=logits, losses=losses)
+        output = CaptionOutput(loss=losses["length"] + losses["words"], logits=logits, losses=losses)
+        return self.as_asked(output, return_dict)
 
-    def decode(self, memory: Memory, options: NAICOptions) -> GenerateOutput:
-        real = self._real(memory, options.word_limit(self.config))
-        words, scores = choose_words(self.words.logits(self._states(memory, real)))
-        return GenerateOutput(words * real, mean_scores(scores, real))
+    def decode(self, memory: Memory, options: NAICOptions) -> Decoded:
+        mask = self._likeliest_mask(memory, options.word_limit(self.config))
+        words, scores = choose_words(self.words.logits(self._states(memory, mask)))
+        return Decoded(words * mask, mean_scores(scores, mask))
 
-    def rollouts(self, memory: Memory, samples: int) -> dict[str, Rollout]:
-        real = self._real(memory, self.config.max_words)
-        return {"words": sample_in_parallel(self.words.logits(self._states(memory, real)), real, samples)}
+    def sample_tokens(self, memory: Memory, samples: int) -> dict[str, Rollout]:
+        mask = self._likeliest_mask(memory, self.config.max_words)
+        return {"words": sample_in_parallel(self.words.logits(self._states(memory, mask)), mask, samples)}

@@ -1,10 +1,18 @@
 """The autoregressive Transformer captioner: BoFiCap's teacher and baseline."""
 
+from typing import NamedTuple
+
 from torch import Tensor, nn
 
 from .autoregressive import AutoregressiveModel
 from .configuration import CaptionTransformerConfig
-from .layers import Decoder, LayerCache, Memory, causal_mask
+from .layers import Decoder, LayerCache, causal_mask
+from .memory import Candidates, Memory
+
+
+class _Cache(NamedTuple):
+    layers: list[LayerCache]
+    candidates: Candidates | None
 
 
 class CaptionTransformerModel(AutoregressiveModel):
@@ -18,15 +26,15 @@ class CaptionTransformerModel(AutoregressiveModel):
         self.decoder = Decoder(config, config.decoder_layers)
         self.post_init()
 
-    def start(self, memory: Memory) -> list[LayerCache]:
-        return self.decoder.start(memory)
+    def start(self, memory: Memory) -> _Cache:
+        return _Cache(self.decoder.start(memory), memory.candidates)
 
-    def read(self, tokens: Tensor, cache: list[LayerCache], start: int = 0, real: Tensor | None = None) -> Tensor:
+    def states(self, tokens: Tensor, cache: _Cache, start: int = 0, mask: Tensor | None = None) -> Tensor:
         length = tokens.shape[1]
-        states = self.words(tokens) + self.positions.weight[start : start + length]
-        return self.decoder(states, causal_mask(length, tokens.device) if length > 1 else None, cache, real)
+        states = self.words(tokens, cache.candidates) + self.positions.weight[start : start + length]
+        return self.decoder(states, causal_mask(length, tokens.device) if length > 1 else None, cache.layers, mask)
 
-    def reorder(self, cache: list[LayerCache], rows: Tensor) -> None:
-        for layer in cache:
+    def reorder(self, cache: _Cache, rows: Tensor) -> None:
+        for layer in cache.layers:
             assert layer.text is not None
             layer.text = layer.text.index_select(1, rows)

@@ -8,12 +8,14 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .autoregressive import AutoregressiveModel, shifted
-from .configuration import PAD, VisconConfig
-from .decoding import NEVER, SearchOptions
+from .configuration import VisconConfig
+from .cpu import Linear, Packing, dropout
+from .decoding import SearchOptions
 from .errors import InputError
-from .layers import Memory, Packing, dropout
-from .linear import Linear
-from .modeling_base import GenerateOutput
+from .memory import Memory
+from .outputs import Decoded
+from .tokens import PAD
+from .words import NEVER
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,10 +114,10 @@ class VisconModel(AutoregressiveModel):
         keys = [None if layer.attention is None else layer.attention.key(memory.states) for layer in self.layers]  # type: ignore[union-attr, operator]
         return _Cache(memory, memory.mean(), [_LayerCache(each) for each in keys])
 
-    def read(self, tokens: Tensor, cache: _Cache, start: int = 0, real: Tensor | None = None) -> Tensor:
+    def states(self, tokens: Tensor, cache: _Cache, start: int = 0, mask: Tensor | None = None) -> Tensor:
         words = self.words(tokens) * self.config.hidden_size**0.5
         image = cache.mean.repeat_interleave(len(tokens) // len(cache.mean), 0)[:, None].expand_as(words)
-        pairs, packing = dropout(torch.cat([words, image], dim=2), self.config.dropout, self.training), Packing(real)
+        pairs, packing = dropout(torch.cat([words, image], dim=2), self.config.dropout, self.training), Packing(mask)
         states = packing.apply(self.join, pairs)  # equation 5
         for layer, layer_cache in zip(self.layers, cache.layers, strict=True):
             states = layer(states, cache.grid, layer_cache, packing)
@@ -126,11 +128,11 @@ class VisconModel(AutoregressiveModel):
             assert layer.inputs is not None
             layer.inputs = layer.inputs.index_select(0, rows)
 
-    def decode(self, memory: Memory, options: VisconOptions) -> GenerateOutput:  # type: ignore[override]
+    def decode(self, memory: Memory, options: VisconOptions) -> Decoded:  # type: ignore[override]
         output = super().decode(memory, options)
         if options.output_attentions:
-            self.read(shifted(output.sequences), cache := self.start(memory))
+            self.states(shifted(output.sequences), cache := self.start(memory))
             weights = cache.layers[-1].weights
             assert weights is not None
-            output["attentions"] = weights * (output.sequences != PAD)[..., None]
+            output = output._replace(attentions=weights * (output.sequences != PAD)[..., None])
         return output

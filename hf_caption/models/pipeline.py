@@ -10,25 +10,33 @@ from .errors import InputError
 from .images import open_image
 from .processing import CaptionProcessor
 
+_DETAILS = {"boxes": "boxes", "trust": "trust", "review": "review", "kind": "kinds", "keywords": "keywords"}
+
 
 def describe(output: Any, processor: CaptionProcessor, images: int) -> list[list[dict[str, Any]]]:
-    """Each image's captions in a `GenerateOutput`: their text, their confidence, and their boxes if they have any."""
+    """Each image's captions in a `GenerateOutput`: their text, their confidence, and what else the model says."""
     texts = processor.batch_decode(output.sequences, skip_special_tokens=True)
     rows = [
         {"caption": text, "confidence": math.exp(score)}
         for text, score in zip(texts, output.sequences_scores.tolist(), strict=True)
     ]
-    if output.boxes is not None:
-        rows = [row | {"boxes": boxes} for row, boxes in zip(rows, output.boxes, strict=True)]
+    for key, field in _DETAILS.items():
+        if (values := output.get(field)) is not None:
+            values = values if isinstance(values, list) else values.tolist()
+            rows = [row | {key: value} for row, value in zip(rows, values, strict=True)]
     each = len(rows) // images
     return [rows[start : start + each] for start in range(0, len(rows), each)]
+
+
+def _asked_for(row: dict[str, Any], details: bool) -> dict[str, Any]:
+    return {key: value for key, value in row.items() if details or key == "keywords"}
 
 
 class CaptionPipeline(Pipeline):
     """Captions a path, URL or PIL image, or a list of them: `[{"generated_text": ...}]` for each.
 
     Arguments of `generate`, such as `mode` and `boxes`, go in directly or in `generate_kwargs`.
-    `return_details=True` adds each caption's `confidence` and `boxes`.
+    `return_details=True` adds each caption's `confidence` and `boxes`, and its `trust`, `review` and `kind`.
     """
 
     processor: CaptionProcessor
@@ -86,7 +94,7 @@ class CaptionPipeline(Pipeline):
     def postprocess(self, model_outputs: Any, return_details: bool = False) -> list[dict[str, Any]]:  # type: ignore[override]
         rows = model_outputs["captions"]
         rows = rows[0] if isinstance(rows[0], list) else rows  # only a real batch is taken apart on the way here
-        return [{"generated_text": row.pop("caption"), **(row if return_details else {})} for row in rows]
+        return [{"generated_text": row.pop("caption"), **_asked_for(row, return_details)} for row in rows]
 
     def save_pretrained(self, save_directory: str | os.PathLike, **kwargs: Any) -> None:
         self.model.save_pretrained(save_directory, **kwargs)

@@ -1,5 +1,6 @@
-"""Training: recipes, one loop, its objectives, and distillation."""
+"""Training: recipes, the sources of examples, the teacher, one stage runner and its objectives."""
 
+from .collator import CaptionCollator
 from .run import train
 
-__all__ = ["train"]
+__all__ = ["CaptionCollator", "train"]

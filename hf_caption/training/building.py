@@ -19,10 +19,12 @@ from ..models.errors import InputError
 from ..models.modeling_base import CaptionModel
 from ..models.processing import CaptionProcessor
 from ..registration import FAMILIES
+from .open_vocabulary import open_settings
 from .recipe import Recipe
 
-Captioner = tuple[CaptionModel, CaptionProcessor]
+ModelAndProcessor = tuple[CaptionModel, CaptionProcessor]
 _DERIVED = {"vision_config", "backbone_name", "backbone_revision", "feature_size", "vocab_size", "vocabulary"}
+_DERIVED |= {"names", "descriptions", "common_words"}
 
 
 def make_config(settings: dict[str, Any], **derived: Any) -> CaptionConfig:
@@ -39,21 +41,20 @@ def make_config(settings: dict[str, Any], **derived: Any) -> CaptionConfig:
         raise InputError(f"The recipe's model is wrong: {error.__cause__ or error}") from None
 
 
-def new_captioner(recipe: Recipe, captions: Sequence[Sequence[str]], regions: RegionFiles | None) -> Captioner:
+def new_model(recipe: Recipe, captions: Sequence[Sequence[str]], regions: RegionFiles | None) -> ModelAndProcessor:
     """Fresh weights, over the pretrained backbone or for region features, with the vocabulary of these captions."""
     vocabulary = build_vocabulary(captions, recipe.min_word_count, recipe.min_vocabulary)
-    configure = partial(make_config, recipe.model, vocab_size=len(vocabulary), vocabulary=vocabulary)
+    words = {"vocabulary": vocabulary} if recipe.names is None else open_settings(recipe.names, vocabulary)
+    configure = partial(make_config, recipe.model, vocab_size=len(words["vocabulary"]), **words)
+    tokenizer = make_tokenizer(words["vocabulary"])
     if recipe.backbone is None:
-        if regions is None:
+        if regions is None or recipe.names is not None:
             raise InputError("The recipe has no backbone: name region features with --features, or set a backbone.")
-        model, processor = (
-            _over(None, configure(feature_size=regions.width)),
-            CaptionProcessor(make_tokenizer(vocabulary)),
-        )
+        model, processor = _over(None, configure(feature_size=regions.width)), CaptionProcessor(tokenizer)
     else:
         pretrained = load_backbone(recipe.backbone)
         sizing: dict[str, Any] = {"image_size": recipe.image_size} if recipe.image_size else {}
-        processor = CaptionProcessor(make_tokenizer(vocabulary), **pretrained.image_settings | sizing)
+        processor = CaptionProcessor(tokenizer, **pretrained.image_settings | sizing)
         config = configure(
             vision_config=pretrained.model.config, backbone_name=recipe.backbone, backbone_revision=pretrained.revision
         )
@@ -72,13 +73,14 @@ def new_captioner(recipe: Recipe, captions: Sequence[Sequence[str]], regions: Re
     if recipe.generation:
         model.generation_config = GenerationConfig(**recipe.generation)
     model.check_arguments()
+    processor.follow(model.config.to_dict())
     return model, processor
 
 
-def grown_captioner(source: Captioner, recipe: Recipe, captions: Sequence[Sequence[str]]) -> Captioner:
+def grown_model(source: ModelAndProcessor, recipe: Recipe, captions: Sequence[Sequence[str]]) -> ModelAndProcessor:
     """A trained model with all its weights, and the new words of these captions after its own."""
     old, processor = source
-    known = processor.tokenizer.convert_ids_to_tokens(list(range(old.config.vocab_size)))
+    known = processor.tokens()
     vocabulary = build_vocabulary(captions, recipe.min_word_count, recipe.min_vocabulary, known)
     config = type(old.config).from_dict(
         old.config.to_dict() | {"vocab_size": len(vocabulary), "vocabulary": vocabulary}
@@ -86,9 +88,11 @@ def grown_captioner(source: Captioner, recipe: Recipe, captions: Sequence[Sequen
     model = _over(old.backbone, config)
     model.generation_config = old.generation_config
     inherit(model, old)
-    return model, CaptionProcessor(
+    grown = CaptionProcessor(
         make_tokenizer(vocabulary), processor.image_size, processor.image_mean, processor.image_std
     )
+    grown.follow(config.to_dict())
+    return model, grown
 
 
 def _over(backbone: Backbone | None, config: CaptionConfig) -> CaptionModel:

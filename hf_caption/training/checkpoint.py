@@ -1,6 +1,8 @@
 """A run's whole state in one safetensors file, which is replaced atomically. Nothing in it is pickled."""
 
 import json
+import os
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,10 +12,25 @@ from safetensors.torch import save_file
 from torch import Tensor
 from torch.optim import Optimizer
 
-from ..files import atomically
+from ..files import PathLike, atomically
 from ..models.errors import InputError
+from .recipe import Recipe
 
 FORMAT_VERSION = 1
+_FREE_SETTINGS = {"checkpoint_minutes", "tensorboard", "finetune_with"}  # these may change when a run resumes
+
+
+def _flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in settings.items():
+        flat |= _flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
+    return flat
+
+
+def run_settings(recipe: Recipe, from_model: PathLike | None, precision: str, data: str) -> dict[str, Any]:
+    """By dotted name, all that shapes a run's weights."""
+    settings = _flatten(recipe.model_dump(mode="json", exclude=_FREE_SETTINGS))
+    return settings | {"from_model": from_model and os.fspath(from_model), "precision": precision, "data": data}
 
 
 @dataclass

@@ -3,27 +3,35 @@
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from datetime import timedelta
 from importlib.util import find_spec
 from pathlib import Path
 
 import torch
-from accelerate import Accelerator, DistributedDataParallelKwargs
+from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs, PartialState
 from accelerate.state import AcceleratorState
 from filelock import FileLock, Timeout
 
+from ..devices import choose_device
 from ..models.errors import InputError
+from .checkpoint import Checkpoint
 from .recipe import Recipe
 
+_PATIENCE = timedelta(hours=24)  # of the processes for one that computes features or parses captions alone
 
-def _mixed_precision(precision: str) -> str:
+
+def _mixed_precision(precision: str, output: Path, device: torch.device) -> str:
     """Accelerate's name for it. "auto" follows `accelerate launch`, and else takes bf16 where the hardware has it."""
     if precision != "auto":
         return precision.replace("fp32", "no")
-    if (launched := os.environ.get("ACCELERATE_MIXED_PRECISION", "no")) != "no":
+    launched = os.environ.get("ACCELERATE_MIXED_PRECISION")
+    if launched == "no":  # this is the launcher's default too, so a run that has begun goes on as it was
+        return Checkpoint.open(output / "training" / "checkpoint.safetensors").progress.settings.get("precision", "no")
+    if launched is not None:
         return launched
-    if torch.cuda.is_available():
+    if device.type == "cuda":
         return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "no"
-    return "bf16" if torch.cpu._is_avx512_bf16_supported() else "no"
+    return "bf16" if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() else "no"
 
 
 def compute_dtype(accelerator: Accelerator) -> torch.dtype:
@@ -31,16 +39,25 @@ def compute_dtype(accelerator: Accelerator) -> torch.dtype:
 
 
 @contextmanager
-def make_accelerator(recipe: Recipe, output: Path) -> Iterator[Accelerator]:
+def make_accelerator(recipe: Recipe, output: Path, device: str | None = None) -> Iterator[Accelerator]:
     if recipe.tensorboard and find_spec("tensorboard") is None:
         raise ImportError("The recipe logs to TensorBoard, which is not installed. Run: pip install tensorboard")
+    where = choose_device(device)
+    if device is not None:
+        PartialState._reset_state()
+        if where.type == "cuda":
+            torch.cuda.set_device(where)
     AcceleratorState._reset_state()  # it is a singleton, which would hold an earlier run's precision
     accelerator = Accelerator(
-        mixed_precision=_mixed_precision(recipe.precision),
+        cpu=device is not None and where.type == "cpu",
+        mixed_precision=_mixed_precision(recipe.precision, output, where),
         log_with="tensorboard" if recipe.tensorboard else None,
         project_dir=output / "training",
-        # SCST leaves the bounding module unused, and the only buffers are constants.
-        kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True, broadcast_buffers=False)],
+        kwargs_handlers=[
+            # SCST leaves the bounding module unused, and the only buffers are constants.
+            DistributedDataParallelKwargs(find_unused_parameters=True, broadcast_buffers=False),
+            InitProcessGroupKwargs(timeout=_PATIENCE),
+        ],
     )
     try:
         yield accelerator

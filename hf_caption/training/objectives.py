@@ -8,30 +8,37 @@ from accelerate.utils import send_to_device
 from torch import Tensor, nn
 
 from ..data.features import batch_features
-from ..metrics.cider import Cider
-from ..metrics.fluency import dangles, repeats, slips
-from ..metrics.ngrams import Counts, count_ngrams
-from ..metrics.tokenizer import tokenize
-from ..models.configuration import EOS, PAD, SPECIAL_TOKENS
 from ..models.modeling_base import CaptionModel
-from .examples import Example, Targets
+from ..models.tokens import UNK
+from .collator import CaptionCollator
+from .examples import Example
 from .recipe import Stage
+from .rewards import Reward
+from .student import Student
 from .transforms import Transform
 
 Figures = dict[str, Tensor]
-_END = SPECIAL_TOKENS[EOS]
 
 
 class CrossEntropy(nn.Module):
     """The model's own loss on the examples' captions."""
 
-    def __init__(self, model: CaptionModel, stage: Stage, targets: Targets, transform: Transform | None = None) -> None:
+    def __init__(
+        self, model: CaptionModel, stage: Stage, collator: CaptionCollator, transform: Transform | None = None
+    ) -> None:
         super().__init__()
-        self.model, self.stage, self.targets, self.transform = model, stage, targets, transform
+        self.model, self.stage, self.collator, self.transform = model, stage, collator, transform
 
-    def forward(self, examples: Sequence[Example], chance: random.Random, elapsed: float = 0) -> tuple[Tensor, Figures]:
+    def forward(
+        self, examples: Sequence[Example], generator: random.Random, elapsed: float = 0
+    ) -> tuple[Tensor, Figures]:
         """`elapsed` rises by epoch, from 0 in the stage's first to 1 in its last."""
-        batch = self.targets.batch(examples, self.stage.captions_per_image, chance, self.transform)
+        count, captions = self.stage.captions_per_image, []
+        for example in examples:  # with repeats only where an image has too few
+            captions += (generator.sample(example.captions, len(example.captions)) * count)[:count]
+        views = [example.view for example in examples]
+        features = self.transform(views, generator) if self.transform else [view.load() for view in views]
+        batch = batch_features(features) | self.collator.text_batch(captions)
         if self.stage.scheduled_sampling:
             batch["scheduled_sampling"] = self.stage.scheduled_sampling * elapsed
         output = self.model.train()(**send_to_device(batch, self.model.device), output_logits=False)
@@ -39,44 +46,39 @@ class CrossEntropy(nn.Module):
 
 
 class SelfCritical(nn.Module):
-    """SCST: each sample's baseline is the mean reward of its image's other samples.
-
-    The reward is CIDEr-D against the human captions, with the end token counted as a word,
-    less the stage's penalties for faults and for runs of words that no person wrote.
-    """
+    """SCST: each sample's baseline is the mean reward of its image's other samples."""
 
     def __init__(self, model: CaptionModel, stage: Stage, examples: Sequence[Example]) -> None:
         super().__init__()
         self.model, self.stage = model, stage
-        self.cider = Cider(map(self._references, examples))
-        self.tokens = [tokenize(word) for word in model.config.vocabulary or ()]
-        self.tokens[PAD], self.tokens[EOS] = [], [_END]
+        self.reward = Reward(model.config.vocabulary or (), stage, examples)
 
-    @staticmethod
-    def _references(example: Example) -> list[Counts]:
-        return [count_ngrams([*tokenize(" ".join(caption)), _END]) for caption in example.captions]
-
-    def rewards(self, example: Example, samples: Sequence[Sequence[int]]) -> list[float]:
-        distinct = {tuple(ids): [token for index in ids for token in self.tokens[index]] for ids in samples}
-        counted = [count_ngrams(tokens) for tokens in distinct.values()]
-        scores, rewards = self.cider.score(counted, self._references(example)), {}
-        for (ids, tokens), counts, score in zip(distinct.items(), counted, scores, strict=True):
-            words = [token for token in tokens if token != _END]
-            novel = sum(len(gram) in (2, 3) and gram not in self.cider.weights for gram in counts)
-            faults = repeats(words) + dangles(words)
-            rewards[ids] = score - self.stage.fault_penalty * faults - self.stage.novelty_penalty * novel
-            rewards[ids] -= self.stage.slip_penalty * slips(words)
-        return [rewards[tuple(ids)] for ids in samples]
-
-    def forward(self, examples: Sequence[Example], chance: random.Random, elapsed: float = 0) -> tuple[Tensor, Figures]:
+    def forward(
+        self, examples: Sequence[Example], generator: random.Random, elapsed: float = 0
+    ) -> tuple[Tensor, Figures]:
         samples = self.stage.captions_per_image
         model = self.model.eval()  # with dropout, the samples would come from another model than the one scored
         memory = model.encode(**batch_features([example.view.load() for example in examples]))
+        rollouts = model.rollouts(memory, samples)
+
+        # An image's references are prepared once, for the samples of all rollouts.
+        groups = [rollout.sequences.unflatten(0, (-1, samples)).tolist() for rollout in rollouts.values()]
+        by_image = [[ids for group in image for ids in group] for image in zip(*groups, strict=True)]
+        all_rewards = torch.tensor(list(map(self.reward, examples, by_image)), device=memory.states.device)
+
         losses, figures = [], {}
-        for name, rollout in model.rollouts(memory, samples).items():
-            groups = rollout.sequences.unflatten(0, (-1, samples)).tolist()
-            rewards = rollout.log_probs.new_tensor([self.rewards(*pair) for pair in zip(examples, groups, strict=True)])
-            advantages = rewards - (rewards.sum(1, keepdim=True) - rewards) / (samples - 1)
-            losses.append(-(advantages.flatten() * rollout.log_probs).mean())
+        for (name, rollout), rewards in zip(rollouts.items(), all_rewards.split(samples, 1), strict=True):
+            baselines = (rewards.sum(1, keepdim=True) - rewards) / (samples - 1)
+            losses.append(-((rewards - baselines).flatten() * rollout.log_probs).mean())
             figures[f"{name}_reward"] = 100 * rewards.mean()
+            figures[f"{name}_length"] = (rollout.sequences > UNK).sum(1).float().mean()
         return torch.stack(losses).sum(), figures
+
+
+def make_objective(stage: Stage, student: Student, examples: Sequence[Example]) -> nn.Module:
+    if stage.objective == "scst":
+        return SelfCritical(student.model, stage, examples)
+    with student.accelerator.main_process_first():  # the others then find the trees stored
+        student.collator.prepare(caption for example in examples for caption in example.captions)
+    transform = None if stage.transform is None else Transform.of(stage.transform, student.cache, student.materials)
+    return CrossEntropy(student.model, stage, student.collator, transform)

@@ -7,10 +7,8 @@ from pathlib import Path
 
 from ..hub.backbones import quiet_transformers
 from ..hub.cards import write_card
-from ..models.modeling_base import CaptionModel
-from ..models.processing import CaptionProcessor
 from .checkpoint import Progress
-from .recipe import Recipe
+from .student import Student
 
 
 def _unplaced(setting: object) -> object:
@@ -18,18 +16,14 @@ def _unplaced(setting: object) -> object:
     return Path(setting).name if isinstance(setting, str) and os.path.isabs(setting) else setting
 
 
-def write_model(
-    model: CaptionModel,
-    processor: CaptionProcessor,
-    output: Path,
-    recipe: Recipe,
-    progress: Progress,
-    images: dict[str, int],
-) -> None:
+def write_model(student: Student, progress: Progress, judge: dict[str, float]) -> None:
     """Each file is written whole before it takes its place, and the config, which makes it a model, comes last."""
+    model, processor, output = student.model, student.processor, student.output
     record = {
-        "recipe": {key: _unplaced(value) for key, value in recipe.model_dump(mode="json").items()},
-        "training_images": images,
+        "recipe": {key: _unplaced(value) for key, value in student.recipe.model_dump(mode="json").items()},
+        **student.materials.counts(),
+        "held_out_classes": student.materials.held_out,
+        "judge": judge,
         "best": progress.best,
         "history": progress.history,
     }

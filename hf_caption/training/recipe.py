@@ -36,11 +36,21 @@ class Stage(_Settings):
     teacher_captions: int = Field(0, ge=0)
     blend: bool = True
     human_passes: int = Field(1, ge=0)
+    texts: float = Field(0.0, ge=0)
+    swapped_texts: float = Field(0.0, ge=0)
+    teacher_texts: float = Field(0.0, ge=0)
+    teacher_swapped_texts: float = Field(0.0, ge=0)
+    photo_passes: int = Field(0, ge=0)
     scheduled_sampling: float = Field(0.0, ge=0, le=1)
     transform: Literal["horizontal", "vertical", "flip", "rotate", "perspective"] | None = None
     fault_penalty: float = Field(0.0, ge=0)
     slip_penalty: float = Field(0.0, ge=0)
     novelty_penalty: float = Field(0.0, ge=0)
+    invention_penalty: float = Field(0.0, ge=0)
+
+    @property
+    def reads_texts(self) -> bool:
+        return bool(self.texts or self.swapped_texts or self.teacher_texts or self.teacher_swapped_texts)
 
 
 class Recipe(_Settings):
@@ -49,6 +59,9 @@ class Recipe(_Settings):
     backbone: str | None = None
     image_size: int | None = Field(None, ge=1)
     backend: Literal["torch", "onnx"] = "torch"
+    names: str | None = None
+    photo_sources: list[str] | None = None
+    held_out_classes: int = Field(0, ge=0)
     teacher: str | None = None
     start_from: str | None = None
     finetune_with: str | None = None
@@ -61,6 +74,19 @@ class Recipe(_Settings):
     checkpoint_minutes: float = Field(5.0, ge=0)
     tensorboard: bool = False
     stages: dict[str, Stage] = Field(min_length=1)
+
+    def check_sources(self, has_texts: bool, has_photos: bool) -> None:
+        """Refuse data that no stage reads, and a stage whose data is missing."""
+        stages = [stage for stage in self.stages.values() if stage.epochs]
+        wanted = {
+            "--texts": (any(stage.reads_texts for stage in stages), has_texts),
+            "--photos": (any(stage.photo_passes for stage in stages), has_photos),
+        }
+        for flag, (is_needed, is_given) in wanted.items():
+            if is_needed and not is_given:
+                raise InputError(f"This recipe also learns from {flag}: give them, or choose another recipe.")
+            if is_given and not is_needed:
+                raise InputError(f"No stage of this recipe learns from {flag}: leave them out, or use boficap-open.")
 
 
 def recipe_names() -> list[str]:
@@ -136,9 +162,10 @@ def _check_stages(recipe: Recipe) -> None:
             raise InputError(f"The stage {name} has teacher_captions, so the recipe needs a teacher.")
         if stage.objective == "scst" and (stage.captions_per_image < 2 or stage.teacher_captions):
             raise InputError(f"The SCST stage {name} needs captions_per_image of 2 or more, and no teacher_captions.")
-        if stage.transform and (stage.teacher_captions or stage.objective == "scst"):
+        has_others = stage.teacher_captions or stage.reads_texts or stage.photo_passes
+        if stage.transform and (has_others or stage.objective == "scst"):
             raise InputError(f"The stage {name} has a transform, which is for cross-entropy on human captions alone.")
         if stage.scheduled_sampling and stage.objective == "scst":
             raise InputError(f"The SCST stage {name} cannot have scheduled_sampling.")
-        if not stage.teacher_captions and not stage.human_passes:
+        if not has_others and not stage.human_passes:
             raise InputError(f"The stage {name} has no captions: raise human_passes or teacher_captions.")

@@ -6,14 +6,16 @@ Flips and quarter turns have few outcomes, so their features are cached. A persp
 import random
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
+import datasets
 import numpy as np
 from PIL import Image
 from torch import Tensor
 
 from ..data.features import FeatureCache, is_whole, load_features, save_features
 from ..models.images import open_image
+from .materials import Materials
 
 _T = Image.Transpose
 _TURNS: dict[str, tuple[Image.Transpose | None, ...]] = {  # the equally likely outcomes
@@ -24,12 +26,12 @@ _TURNS: dict[str, tuple[Image.Transpose | None, ...]] = {  # the equally likely 
 }
 
 
-def warp(image: Image.Image, chance: random.Random) -> Image.Image:
+def warp(image: Image.Image, generator: random.Random) -> Image.Image:
     """Move each corner inwards, by up to a quarter of the width and of the height."""
     equations, corners = [], []
     for right, low in ((0, 0), (1, 0), (1, 1), (0, 1)):
         u, v = right * image.width, low * image.height
-        x, y = abs(u - chance.random() * image.width / 4), abs(v - chance.random() * image.height / 4)
+        x, y = abs(u - generator.random() * image.width / 4), abs(v - generator.random() * image.height / 4)
         equations += [[x, y, 1, 0, 0, 0, -u * x, -u * y], [0, 0, 0, x, y, 1, -v * x, -v * y]]
         corners += [u, v]
     coefficients = np.linalg.solve(equations, corners).tolist()
@@ -41,15 +43,23 @@ class Transform:
         """`images` leads from each file of features to its photo."""
         self.name, self.cache, self.images = name, cache, images
 
-    def __call__(self, files: Sequence[Path], chance: random.Random) -> list[Tensor]:
-        return [self._view(file, chance) for file in files]
+    @classmethod
+    def of(cls, name: str, cache: Any, materials: Materials) -> Self:
+        """For the training photos of a run."""
+        splits = (
+            data["train"].cast_column("image", datasets.Image(decode=False)) for data in materials.datasets.values()
+        )
+        return cls(name, cache, {cache.path(image): image for split in splits for image in split["image"][:]})
 
-    def _view(self, file: Path, chance: random.Random) -> Tensor:
+    def __call__(self, views: Sequence[Any], generator: random.Random) -> list[Tensor]:
+        return [self._view(view.features, generator) for view in views]
+
+    def _view(self, file: Path, generator: random.Random) -> Tensor:
         if self.name == "perspective":
-            if chance.random() < 0.5:
+            if generator.random() < 0.5:
                 return load_features(file)
-            return self.cache.encode([warp(open_image(self.images[file]), chance)])[0]
-        if (turn := chance.choice(_TURNS[self.name])) is None:
+            return self.cache.encode([warp(open_image(self.images[file]), generator)])[0]
+        if (turn := generator.choice(_TURNS[self.name])) is None:
             return load_features(file)
         path = file.with_stem(f"{file.stem}-{turn.name.lower()}")
         if not is_whole(path):

@@ -1,4 +1,4 @@
-"""A linear layer that picks a quicker CPU kernel for inference.
+"""Every trick for CPUs. Each function computes what its namesake in torch does, and the layers just call it.
 
 torch sends fp32 products to MKL. On AMD processors MKL is slow for few rows and leaves AVX-512 unused, where the
 oneDNN that torch also ships is not.
@@ -66,3 +66,45 @@ def use_quick_linears(model: nn.Module) -> None:
     for module in model.modules():
         if type(module) is nn.Linear:
             module.__class__ = Linear
+
+
+def attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> Tensor:
+    if not (query.requires_grad and query.is_cpu):
+        return F.scaled_dot_product_attention(query, key, value, attn_mask=mask)
+    # On texts this short, the fused CPU kernel's backward pass takes a third of a training step.
+    with torch.autocast("cpu", enabled=False):
+        scores = query.float() @ key.float().mT * query.shape[-1] ** -0.5
+        if mask is not None:
+            scores = scores.masked_fill(~mask, float("-inf"))
+        return (scores.softmax(-1) @ value.float()).to(query.dtype)
+
+
+def dropout(states: Tensor, rate: float, training: bool) -> Tensor:
+    if not (training and rate):
+        return states
+    if not states.is_cpu:
+        return F.dropout(states, rate)
+    # torch's CPU dropout draws a number for each value, on one core. This cuts each draw in four.
+    bits = torch.empty(states.numel() // 4 + 1, dtype=torch.int64).random_(-(2**63), None).view(torch.int16)
+    kept = bits[: states.numel()].view(states.shape) >= round(rate * 65535) - 32768
+    return states * kept.view(torch.uint8).to(states.dtype).mul_(1 / (1 - rate))
+
+
+class Packing:
+    """Training on a CPU drops the padding, a third of a batch, for all but attention. With no mask, nothing changes."""
+
+    def __init__(self, mask: Tensor | None = None) -> None:
+        self.mask = mask if mask is not None and mask.is_cpu and torch.is_grad_enabled() else None
+        self.index = torch.empty(0) if self.mask is None else self.mask.flatten().nonzero()[:, 0]
+
+    def pack(self, states: Tensor) -> Tensor:
+        return states if self.mask is None else states.reshape(self.mask.numel(), -1).index_select(0, self.index)
+
+    def unpack(self, states: Tensor) -> Tensor:
+        if self.mask is None:
+            return states
+        padded = states.new_zeros(self.mask.numel(), states.shape[1]).index_copy_(0, self.index, states)
+        return padded.view(*self.mask.shape, -1)
+
+    def apply(self, layer: nn.Module, states: Tensor) -> Tensor:
+        return self.unpack(layer(self.pack(states)))

@@ -1,6 +1,6 @@
-"""The one training loop, for every family and objective.
+"""The one training loop, which runs a stage for every family and objective.
 
-All chance is seeded by the stage and the step, so a resumed run needs no saved random state to match an unbroken one.
+All randomness is seeded by the stage and the step, so a resumed run needs no saved random state to match an unbroken one.
 """
 
 import logging
@@ -25,6 +25,7 @@ from .recipe import Recipe, Stage
 
 logger = logging.getLogger(__name__)
 
+_COLLAPSE = 0.5  # a stage has collapsed if its CIDEr is under this share of the best so far
 _EPOCH_SAVE_SECONDS = 30  # an epoch ends with a checkpoint, unless there has just been one
 
 
@@ -40,7 +41,7 @@ def learning_rate(stage: Stage, step: int, steps: int) -> float:
 
 
 @dataclass
-class Trainer:
+class StageRunner:
     accelerator: Accelerator
     model: CaptionModel
     recipe: Recipe
@@ -103,14 +104,18 @@ class Trainer:
     ) -> dict[str, float]:
         """One update. The batch is divided among the processes, and on each into `accumulation` parts."""
         accelerator, parts = self.accelerator, self.recipe.stages[name].accumulation
-        chance = random.Random(f"{self.recipe.seed} {name} {self.checkpoint.progress.step} {accelerator.process_index}")
-        torch.manual_seed(chance.getrandbits(63))
+        generator = random.Random(
+            f"{self.recipe.seed} {name} {self.checkpoint.progress.step} {accelerator.process_index}"
+        )
+        torch.manual_seed(generator.getrandbits(63))
         for part in range(parts):
             mine = batch[
                 accelerator.process_index + part * accelerator.num_processes :: parts * accelerator.num_processes
             ]
             with accelerator.no_sync(objective) if part < parts - 1 else nullcontext():
-                loss, figures = objective(mine or batch[:1], chance, elapsed)  # an idle process joins in, at weight 0
+                loss, figures = objective(
+                    mine or batch[:1], generator, elapsed
+                )  # an idle process joins in, at weight 0
                 accelerator.backward(loss * len(mine) * accelerator.num_processes / len(batch))
         norm = accelerator.clip_grad_norm_(self.model.parameters(), 1.0)
         if accelerator.scaler is not None or norm.isfinite():
@@ -128,7 +133,9 @@ class Trainer:
         self.model.eval()
         row = broadcast_object_list([{"stage": name, "epoch": epoch, **self.validate()}])[0]
         progress.history.append(row)
-        if self.recipe.stages[name].always_kept and epoch == 1:
+        before = progress.best["cider"] if progress.best else None
+        has_collapsed = bool(before) and row["cider"] is not None and row["cider"] < _COLLAPSE * before
+        if self.recipe.stages[name].always_kept and epoch == 1 and not has_collapsed:
             progress.best = None
         if progress.best is None or row["cider"] is None or row["cider"] >= progress.best["cider"]:
             progress.best = row
@@ -139,6 +146,13 @@ class Trainer:
             self.accelerator.log({f"{name}/validation_cider": row["cider"]}, step=progress.step)
             each = ", ".join(f"{data} {scores['cider']:.1f}" for data, scores in row["scores"].items())
             logger.info(f"{name}, epoch {epoch}: validation CIDEr {row['cider']:.1f} ({each})")
+        if "named" in row:
+            logger.info(f"{name}, epoch {epoch}: {row['named']:.1f}% named, {row['named_kind']:.1f}% of the right kind")
+        if has_collapsed:
+            logger.warning(
+                f"The stage {name} has collapsed: validation CIDEr fell from {before:.1f} to {row['cider']:.1f}. "
+                f"Lower stages.{name}.learning_rate. The best weights so far are kept."
+            )
         assert progress.best is not None
         since_best = epoch - (progress.best["epoch"] if progress.best["stage"] == name else 0)
         return since_best >= (self.recipe.stages[name].patience or math.inf)

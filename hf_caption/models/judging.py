@@ -1,0 +1,134 @@
+"""What an open vocabulary says beside a caption: the picture's kind, its keywords, and how far to trust the caption."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from transformers import initialization as init
+
+from .configuration import CaptionConfig
+from .lexicon import KINDS, NAME_SLOT, Lexicon, split_description
+from .memory import Candidates, per_row
+from .names import SIMILARITY_SCALE, NamesEncoder, padded_table
+from .options import Options
+from .outputs import Decoded
+from .spelling import compact, find_forms, mend_articles
+from .tokens import BOX_TYPES, PAD
+
+CLUES = 6
+_NAME_WEIGHT = 0.5  # how much a well-fitting name speaks against a description
+_KEYWORD_RANGE = 0.035  # a keyword's similarity is within this of the nearest name's
+_RIVALS = 0.45  # two names that are this alike are rival guesses at one thing, and only the surer is a keyword
+
+
+class Judge(nn.Module):
+    """Nothing here is learned by gradient. Training ends by fitting it to photos that were held out."""
+
+    embeddings: Tensor  # (descriptions, feature size), of length 1
+    non_photo_above: Tensor  # a picture with a larger `non_photo_margin` is not a photo
+    trust_weights: Tensor  # of a logistic regression on the `clues`, with its bias last
+    review_below: Tensor
+    kinds: Tensor  # (descriptions,)
+    captions: Tensor  # (descriptions, words)
+    takes_name: Tensor  # (descriptions,)
+
+    def __init__(self, config: CaptionConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.register_buffer("embeddings", torch.empty(len(config.descriptions or ()), config.feature_size))
+        self.register_buffer("non_photo_above", torch.empty(()))
+        self.register_buffer("trust_weights", torch.empty(CLUES + 1))
+        self.register_buffer("review_below", torch.empty(()))
+        self.read_lexicon()
+
+    def read_lexicon(self, device: Any = "cpu") -> None:
+        """Make the tables that follow from the config's descriptions and vocabulary. They are not saved."""
+        lexicon = Lexicon(self.config.vocabulary or (), ())
+        entries = [split_description(entry) for entry in self.config.descriptions or ()]
+        tables = {
+            "kinds": torch.tensor([KINDS.index(kind) for kind, _ in entries], device="cpu"),
+            "captions": padded_table([lexicon.encode(text.removesuffix(NAME_SLOT)) for _, text in entries]),
+            "takes_name": torch.tensor([text.endswith(NAME_SLOT) for _, text in entries], device="cpu"),
+        }
+        for name, table in tables.items():
+            self.register_buffer(name, table.to(device), persistent=False)
+
+    def init_buffers(self) -> None:
+        """Until it is fitted, every picture is a photo and every caption needs review."""
+        init.normal_(self.embeddings, std=self.config.feature_size**-0.5)
+        init.constant_(self.non_photo_above, 9.0)
+        init.zeros_(self.trust_weights)
+        init.ones_(self.review_below)
+        self.read_lexicon(self.kinds.device)
+
+    def forward(self, decoded: Decoded, candidates: Candidates, encoder: NamesEncoder, options: Options) -> Decoded:
+        """Add the verdicts. A picture that is not a photo gets its description in place of its first caption."""
+        rows = len(decoded.sequences)
+        kinds, description = self.classify(candidates, encoder, options.word_limit(self.config))
+        kinds = per_row(kinds, rows)
+        if not (options.is_steered or options.do_sample):
+            is_first = torch.arange(rows, device=kinds.device) % options.num_return_sequences == 0
+            decoded = _described(decoded, per_row(description, rows), ((kinds > 0) & is_first)[:, None])
+        trust = self.trust(self.clues(decoded.sequences, decoded.sequences_scores, candidates))
+        return decoded._replace(
+            trust=trust,
+            review=(trust < self.review_below) | (kinds > 0),
+            kinds=kinds,
+            keywords=per_row(keywords(candidates), rows),
+        )
+
+    def non_photo_margin(self, candidates: Candidates, encoder: NamesEncoder) -> tuple[Tensor, Tensor]:
+        """By how much each picture's nearest description leads its nearest name, and which description that is."""
+        scores, nearest = encoder.similarities(candidates.photos, self.embeddings).max(1)
+        return scores - _NAME_WEIGHT * candidates.scores[:, 0], nearest
+
+    def classify(self, candidates: Candidates, encoder: NamesEncoder, width: int) -> tuple[Tensor, Tensor]:
+        """Each picture's kind, and the words (images, width) that describe it if it is not a photo."""
+        margin, nearest = self.non_photo_margin(candidates, encoder)
+        name = candidates.spellings[:, 0] * self.takes_name[nearest, None]
+        words = torch.cat([self.captions[nearest], name], dim=1)
+        uncounted = F.pad((candidates.lengths[:, 1:2] == 0).long(), (self.captions.shape[1], name.shape[1] - 1))
+        keep = words != PAD
+        words = mend_articles(compact(words, keep, width), compact(uncounted, keep, width) > 0, encoder)
+        return self.kinds[nearest] * (margin > self.non_photo_above), words
+
+    def clues(self, words: Tensor, scores: Tensor, candidates: Candidates) -> Tensor:
+        """(rows, CLUES): the signs that a caption is true. `scores` is each caption's mean log-probability."""
+        logits = candidates.scores * SIMILARITY_SCALE
+        probabilities = logits.softmax(1)
+        agreement = (candidates.likeness[:, 0] * probabilities).sum(1)  # the names speak of one thing
+        of_image = per_row(torch.stack([logits[:, 0] / 10, probabilities[:, 0], agreement.float()], 1), len(words))
+
+        used = find_forms(words, candidates).any(1).unflatten(1, (-1, 2)).any(2)  # (rows, names)
+        support = (per_row(probabilities, len(words)) * used).sum(1)
+        return torch.cat([of_image, torch.stack([support, used[:, 0].float(), scores.float()], 1)], dim=1)
+
+    def trust(self, clues: Tensor) -> Tensor:
+        weights = self.trust_weights.float()
+        return ((clues * weights[:-1]).sum(1) + weights[-1]).sigmoid()
+
+
+def _described(decoded: Decoded, description: Tensor, replace: Tensor) -> Decoded:
+    """The captions, with a description as one noun phrase in each row where `replace` is true."""
+
+    def either(new: Tensor, old: Tensor) -> Tensor:
+        width = max(new.shape[1], old.shape[1])
+        return torch.where(replace, F.pad(new, (0, width - new.shape[1])), F.pad(old, (0, width - old.shape[1])))
+
+    decoded = decoded._replace(sequences=either(description, decoded.sequences))
+    if decoded.box_types is None or decoded.box_lengths is None:
+        return decoded
+    length = (description != PAD).sum(1, keepdim=True)
+    return decoded._replace(
+        box_types=either(torch.full_like(length, BOX_TYPES.index("NP")), decoded.box_types),
+        box_lengths=either(length, decoded.box_lengths),
+    )
+
+
+def keywords(candidates: Candidates) -> Tensor:
+    """(images, names): the nearest names, with -1 in place of each that is unsure or a rival of a surer one."""
+    rank = torch.arange(candidates.names.shape[1], device=candidates.names.device)
+    has_rival = ((candidates.likeness > _RIVALS) & (rank[:, None] > rank)).any(2)
+    is_sure = candidates.scores >= candidates.scores[:, :1] - _KEYWORD_RANGE
+    return candidates.names.where(is_sure & ~has_rival, -1)

@@ -1,0 +1,68 @@
+"""An open vocabulary as text: its names and words, and the way from a model's numbers back to them.
+
+This file needs neither torch nor transformers, so that an exported model can use it too.
+"""
+
+from collections.abc import Iterable, Sequence
+
+from .tokens import BOX_TYPES, BYTE_TOKENS, PAD, UNK
+
+KINDS = ("photo", "screenshot", "document", "chart", "drawing", "logo")
+NAME_SLOT = "{}"  # ends a description that goes on with the picture's nearest name
+
+
+def split_name(entry: str) -> tuple[str, str]:
+    """The singular and the plural in an entry of `config.names`. A name that takes no article has no plural."""
+    singular, _, plural = entry.partition("|")
+    return singular, plural
+
+
+def split_description(entry: str) -> tuple[str, str]:
+    """The kind and the caption in an entry of `config.descriptions`."""
+    kind, _, caption = entry.partition("|")
+    return kind, caption
+
+
+def words_of(entries: Iterable[str]) -> list[str]:
+    """The different words in some names or descriptions."""
+    words = (word for entry in entries for word in entry.replace("|", " ").split())
+    return [word for word in dict.fromkeys(words) if word != NAME_SLOT]
+
+
+class Lexicon:
+    """Each word has an id: its place in the vocabulary, or a place after it if only a user's own name holds it."""
+
+    def __init__(self, vocabulary: Sequence[str], names: Sequence[str]) -> None:
+        self.names = [split_name(entry) for entry in names]
+        self.vocab_size = len(vocabulary)
+        known = set(vocabulary)
+        self.words = [*vocabulary, *(word for word in words_of(names) if word not in known)]
+        self.ids = {word: index for index, word in enumerate(self.words)}
+
+    def encode(self, text: str) -> list[int]:
+        return [self.ids[word] for word in text.split()]
+
+    def text(self, ids: Iterable[int]) -> str:
+        return " ".join(self.words[index] for index in ids if index > UNK)
+
+    def keywords(self, names: Iterable[int], most: int) -> list[str]:
+        """The text of at most `most` names. An index below 0 is no name."""
+        return [self.names[index][0] for index in names if index >= 0][:most]
+
+    def tokenizer_ids(self, ids: Iterable[int], unknown_words: Iterable[str] = ()) -> list[int]:
+        """Ids that the tokenizer decodes: a word that it lacks becomes its bytes, after those of a space.
+
+        The unknown tokens in `ids` stand for the `unknown_words`, in order.
+        """
+        unknown, result = iter(unknown_words), []
+        for index in ids:
+            if index == UNK or index >= self.vocab_size:
+                word = next(unknown) if index == UNK else self.words[index]
+                result += [self.ids[BYTE_TOKENS[byte]] for byte in f" {word}".encode()]
+            elif index != PAD:
+                result.append(index)
+        return result
+
+
+def boxes_text(types: Iterable[int], lengths: Iterable[int]) -> str:
+    return " ".join(f"{BOX_TYPES[kind]}:{length}" for kind, length in zip(types, lengths, strict=True) if length)

@@ -1,0 +1,117 @@
+"""All that a run learns from: captioned photos, captions without photos, and photos without captions."""
+
+import logging
+import os
+import random
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from datasets import Dataset, DatasetDict, Image
+
+from ..data.features import FeatureCache
+from ..data.labels import LabelledPhoto, read_labelled
+from ..data.loading import load_splits
+from ..data.records import Choices
+from ..data.regions import RegionFiles
+from ..data.splits import choose_split
+from ..data.texts import TextGroup, read_texts
+from ..data.trees import Caption
+from ..data.vocabulary import make_tokenizer, split_words
+from ..files import PathLike
+from ..metrics.truth import holds
+from ..models.errors import InputError
+from .open_vocabulary import guesses_about_people
+from .recipe import Recipe
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class Materials:
+    datasets: dict[str, DatasetDict]
+    regions: RegionFiles | None = None
+    texts: dict[str, list[list[Caption]]] = field(default_factory=dict)  # by file, and in it by image
+    photos: list[LabelledPhoto] = field(default_factory=list)
+    validation_photos: list[LabelledPhoto] = field(default_factory=list)
+    held_out: list[str] = field(default_factory=list)  # the classes whose photos are left out of training
+
+    def captions(self, recipe: Recipe) -> list[Caption]:
+        """All that the vocabulary is made from."""
+        splits = (choose_split(data, "train", name) for name, data in self.datasets.items())
+        groups = split_captions((group for split in splits for group in split["captions"][:]), recipe)
+        return [caption for source in (groups, *self.texts.values()) for group in source for caption in group]
+
+    def counts(self) -> dict[str, dict[str, int]]:
+        """For the record of a run."""
+        sources = [photo.source or "photos" for photo in self.photos]
+        return {
+            "training_images": {name: len(data["train"]) for name, data in self.datasets.items()},
+            "training_texts": {name: sum(map(len, groups)) for name, groups in self.texts.items()},
+            "uncaptioned_images": {source: sources.count(source) for source in sorted(set(sources))},
+        }
+
+
+def split_captions(groups: Iterable[Sequence[str]], recipe: Recipe) -> list[list[Caption]]:
+    """Each image's captions as words. A new open vocabulary leaves out those that guess about people."""
+    tokenizer = make_tokenizer()
+    split = ([tuple(split_words(tokenizer, text)) for text in group] for group in groups)
+    return [[each for each in group if each and not (recipe.names and guesses_about_people(each))] for group in split]
+
+
+def photo_features(photos: Sequence[LabelledPhoto], cache: FeatureCache | RegionFiles) -> list[Path]:
+    if not photos:
+        return []
+    images = [{"path": str(photo.image), "bytes": None} for photo in photos]
+    return cache.find(Dataset.from_dict({"image": images}).cast_column("image", Image()))
+
+
+def load_materials(
+    recipe: Recipe,
+    data: Sequence[PathLike],
+    texts: Sequence[PathLike],
+    photos: PathLike | None,
+    features: PathLike | None,
+    images: PathLike | None,
+    choices: Choices,
+) -> Materials:
+    materials = Materials({}, None if features is None else RegionFiles(features))
+    for source in data:
+        name = Path(os.path.abspath(source)).name
+        name += f" ({len(materials.datasets) + 1})" if name in materials.datasets else ""
+        materials.datasets[name] = load_splits(source, images, choices, need_images=features is None)
+    if photos is not None:
+        _load_photos(materials, Path(photos), recipe)
+    for source in texts:
+        groups: list[TextGroup] = read_texts(source)
+        name = Path(source).name.split(".")[0]
+        materials.texts.setdefault(name, []).extend(split_captions((group.captions for group in groups), recipe))
+    return materials
+
+
+def _load_photos(materials: Materials, source: Path, recipe: Recipe) -> None:
+    """A table, or a folder with train.tsv and perhaps validation.tsv."""
+    table = source / "train.tsv" if source.is_dir() else source
+    if not table.is_file():
+        raise InputError(f"Found no table of photos at {table}: give one, or a folder that holds train.tsv.")
+    photos = read_labelled(table)
+    if recipe.photo_sources is not None:
+        photos = [photo for photo in photos if photo.source in recipe.photo_sources]
+    if source.is_dir() and (source / "validation.tsv").is_file():
+        materials.validation_photos = [photo for photo in read_labelled(source / "validation.tsv") if photo.names]
+
+    # Classes are drawn from the sources that validation has too, so that there are photos to score them on.
+    scored_sources = {photo.source for photo in materials.validation_photos or photos}
+    classes = sorted({photo.names[0] for photo in photos if photo.names and photo.source in scored_sources})
+    materials.held_out = sorted(random.Random(0).sample(classes, min(recipe.held_out_classes, len(classes))))
+    labels = {" | ".join(photo.names) for photo in photos}
+    left_out = {label for label in labels if materials.held_out and _is_one_of(label, materials.held_out)}
+    materials.photos = [photo for photo in photos if " | ".join(photo.names) not in left_out]
+
+
+def _is_one_of(label: str, classes: list[str]) -> bool:
+    """Another source may spell a class in the plural, or as one of several names."""
+    names = label.split(" | ")
+    return any(
+        holds(name, [each]) and holds(each, [name]) for name in names for each in classes if each[:3] == name[:3]
+    )

@@ -1,0 +1,72 @@
+"""Make an open vocabulary from a recipe's list of names, and find those names in captions."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ..data.trees import Caption
+from ..files import read_text
+from ..hub.names import description_prompt, embed_texts, name_entries, name_prompt
+from ..models.errors import InputError
+from ..models.lexicon import split_description, split_name, words_of
+from ..models.modeling_base import CaptionModel
+from ..models.tokens import BYTE_TOKENS
+
+_LISTS = Path(__file__).parent / "names"
+
+
+def open_settings(names: str, common: list[str]) -> dict[str, Any]:
+    """The config's settings for a bundled list of names, or a file of them, beside these `common` tokens."""
+    path = _LISTS / "everyday.txt" if names == "everyday" else Path(names)
+    if not path.is_file():
+        raise InputError(f"The recipe's names must be everyday or a text file, and {names!r} is neither.")
+    entries = name_entries(read_text(path).lower().splitlines())
+    kinds = yaml.safe_load((_LISTS / "non-photos.yaml").read_text(encoding="utf-8"))
+    descriptions = [f"{kind}|{caption}" for kind, captions in kinds.items() for caption in captions]
+    words = words_of([*entries, *(split_description(entry)[1] for entry in descriptions), "a an some"])
+    vocabulary = list(dict.fromkeys([*common, *words, *BYTE_TOKENS]))
+    return {"names": entries, "descriptions": descriptions, "vocabulary": vocabulary, "common_words": len(common)}
+
+
+def embed_names(model: CaptionModel) -> None:
+    config = model.config
+    assert config.names and config.descriptions and config.backbone_name and model.judge is not None
+    prompts = [*map(name_prompt, config.names), *map(description_prompt, config.descriptions)]
+    embeddings = embed_texts(prompts, config.backbone_name, config.backbone_revision)
+    model.encoder.embeddings.copy_(embeddings[: len(config.names)])
+    model.judge.embeddings.copy_(embeddings[len(config.names) :])
+
+
+@cache
+def _avoided() -> frozenset[Caption]:
+    return frozenset(tuple(line.split()) for line in (_LISTS / "avoided.txt").read_text(encoding="utf-8").splitlines())
+
+
+def guesses_about_people(caption: Caption) -> bool:
+    """Whether a caption guesses at someone's race, religion or health, which an open vocabulary must not learn."""
+    return not (_avoided().isdisjoint(zip(caption)) and _avoided().isdisjoint(zip(caption, caption[1:], strict=False)))
+
+
+class NameFinder:
+    """Finds a model's names in captions."""
+
+    def __init__(self, entries: Sequence[str]) -> None:
+        self.forms = [tuple(tuple(form.split()) for form in split_name(entry)) for entry in entries]
+        self._by_first_word: dict[str, list[tuple[Caption, int, int]]] = {}
+        spellings = [(words, name, form) for name, both in enumerate(self.forms) for form, words in enumerate(both)]
+        for words, name, form in sorted(spellings, key=lambda each: (-len(each[0]), each[2])):
+            if words:
+                self._by_first_word.setdefault(words[0], []).append((words, name, form))
+
+    def find(self, caption: Caption) -> Iterator[tuple[int, int, int]]:
+        """Each name's first word, its index, and its form: 0 for singular, 1 for plural. The longest name wins."""
+        end = 0
+        for start, word in enumerate(caption):
+            for words, name, form in self._by_first_word.get(word, ()) if start >= end else ():
+                if caption[start : start + len(words)] == words:
+                    end = start + len(words)
+                    yield start, name, form
+                    break

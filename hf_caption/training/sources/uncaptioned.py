@@ -1,0 +1,89 @@
+"""Photos with a label or with nothing, which the teacher captions.
+
+The teacher sees a labelled photo moved towards its name, so that it uses that name. Of its hypotheses, those that
+the backbone finds truest are kept.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from ...data.features import load_features
+from ...data.trees import Caption
+from ...metrics.fluency import dangles, repeats, slips, without_filler
+from ...metrics.truth import holds
+from ..examples import Example, PhotoView
+from ..imagining import Imaginer
+from ..student import Student
+from ..teacher import Teacher
+
+_HYPOTHESES = 5
+_LEAD = 0.025  # the similarity by which a photo's name leads, as the teacher sees it
+_SURE_LEAD = 0.012  # a photo with no label takes its nearest name for one, if that leads by this much
+_EXPECTED_Z = 1.0  # a thing that is in a photo fits it this many deviations better than it fits the average photo
+_WEIGHT = 0.3  # a model's captions are far more alike than people's, and give a higher CIDEr
+
+
+class _Moved(NamedTuple):
+    embedding: Tensor
+
+    def load(self) -> Tensor:
+        return self.embedding[None]
+
+
+def examples(stage: str, student: Student, teacher: Teacher) -> list[Example]:
+    settings = student.recipe.stages[stage]
+    if not settings.photo_passes:
+        return []
+    path = student.output / "training" / "captions" / f"{stage}-photos.json"
+    groups = teacher.remembered(path, lambda: _caption_photos(student, teacher))
+    once = [
+        Example(PhotoView(features), [tuple(words) for words in group[: settings.captions_per_image]], _WEIGHT)
+        for features, group in zip(student.photo_features, groups, strict=True)
+        if group
+    ]
+    return once * settings.photo_passes
+
+
+def _caption_photos(student: Student, teacher: Teacher) -> list[list[Caption]]:
+    """Each photo's captions, the best first. A photo gets none if the model is not offered its label."""
+    imaginer = student.imaginer
+    photos = F.normalize(torch.stack([load_features(path)[0] for path in student.photo_features]), dim=1)
+    scores = imaginer.scores(photos)
+    top_scores, top_names = (each.tolist() for each in scores.topk(student.model.config.num_names))
+    subjects = [
+        _subject(photo.names, names, values, imaginer)
+        for photo, names, values in zip(student.materials.photos, top_names, top_scores, strict=True)
+    ]
+    views = [
+        _Moved(photo if subject is None else imaginer.raised(photo, subject, values[0] + _LEAD))
+        for photo, subject, values in zip(photos, subjects, top_scores, strict=True)
+    ]
+    hypotheses = teacher.caption(views, num_beams=_HYPOTHESES, num_return_sequences=_HYPOTHESES)
+    fits = (scores - scores.mean(0)) / scores.std(0, correction=0).clamp(min=1e-6)
+    return [
+        [] if photo.names and subject is None else _ranked([row["caption"] for row in rows], subject, fit, imaginer)
+        for photo, subject, rows, fit in zip(student.materials.photos, subjects, hypotheses, fits, strict=True)
+    ]
+
+
+def _subject(labels: Sequence[str], names: list[int], scores: list[float], imaginer: Imaginer) -> int | None:
+    """Of a photo's nearest names, the first that holds its label. With no label, the nearest if it is sure."""
+    if not labels:
+        return names[0] if len(scores) == 1 or scores[0] - scores[1] >= _SURE_LEAD else None
+    return next((name for name in names if holds(" ".join(imaginer.finder.forms[name][0]), labels)), None)
+
+
+def _ranked(texts: list[str], subject: int | None, fits: Tensor, imaginer: Imaginer) -> list[Caption]:
+    """The hypotheses that name the subject and have no fault. Each thing that the photo lacks counts against one."""
+    costs: dict[Caption, float] = {}
+    for rank, text in enumerate(texts):
+        caption = without_filler(text.split())
+        names = [name for _, name, _ in imaginer.finder.find(caption)]
+        if (subject is None or subject in names) and not (repeats(caption) or dangles(caption) or slips(caption)):
+            doubt = (_EXPECTED_Z - fits[names]).clamp(min=0).sum().item()
+            costs.setdefault(caption, doubt + 0.1 * rank)
+    return sorted(costs, key=costs.__getitem__)

@@ -1,0 +1,100 @@
+"""The model in training, and its data as it sees them."""
+
+import hashlib
+import json
+import random
+from functools import cached_property
+from pathlib import Path
+
+import torch
+from accelerate import Accelerator
+
+from ..data.features import FeatureCache, load_features
+from ..data.regions import RegionFiles
+from ..data.splits import CachedSplit, cache_split, choose_split, feature_source
+from ..files import PathLike
+from ..hub.bundled import load_model
+from ..inference.runtime import use_backend
+from ..models.errors import InputError
+from .alignment import align
+from .building import ModelAndProcessor, grown_model, inherit, new_model
+from .collator import CaptionCollator
+from .imagining import Imaginer
+from .machine import compute_dtype
+from .materials import Materials, photo_features, split_captions
+from .open_vocabulary import embed_names
+from .recipe import Recipe
+
+_CALIBRATION_IMAGES = 1000
+
+
+class Student:
+    def __init__(
+        self, recipe: Recipe, materials: Materials, output: Path, accelerator: Accelerator, from_model: PathLike | None
+    ) -> None:
+        self.recipe, self.materials, self.output, self.accelerator = recipe, materials, output, accelerator
+        torch.manual_seed(recipe.seed)
+        if from_model is None:
+            self.model, self.processor = new_model(recipe, materials.captions(recipe), materials.regions)
+        else:
+            self.model, self.processor = grown_model(load_model(from_model, "cpu"), recipe, materials.captions(recipe))
+        self.model.to(accelerator.device)  # type: ignore[arg-type]
+        use_backend(self.model, self.processor, recipe.backend)
+        self._check_stages()
+        self.collator = CaptionCollator(self.processor, recipe.parser, recipe.parser_model)
+
+        self.cache = self.feature_source((self.model, self.processor))
+        splits = self.training_splits(self.cache)
+        self.features = [path for split in splits for path in split.features]  # of the captioned photos
+        self.captions = split_captions((group for split in splits for group in split.captions), recipe)
+        self.photo_features = photo_features(materials.photos, self.cache)  # of the photos without captions
+
+    def _check_stages(self) -> None:
+        for name, stage in self.recipe.stages.items():
+            if stage.scheduled_sampling and not self.model.has_scheduled_sampling:
+                raise InputError(f"The stage {name} has scheduled_sampling, which needs an autoregressive model.")
+            if stage.transform and self.materials.regions is not None:
+                raise InputError(f"The stage {name} has a transform, which needs photos and not region features.")
+            if (stage.reads_texts or stage.photo_passes) and self.model.config.names is None:
+                raise InputError(f"The stage {name} learns without captioned photos, which needs an open vocabulary.")
+
+    def feature_source(self, reader: ModelAndProcessor) -> FeatureCache | RegionFiles:
+        return feature_source(*reader, self.materials.regions, compute_dtype(self.accelerator))
+
+    def training_splits(self, source: FeatureCache | RegionFiles) -> list[CachedSplit]:
+        datasets = self.materials.datasets
+        return [cache_split(choose_split(data, "train", name), source) for name, data in datasets.items()]
+
+    def features_for(self, reader: ModelAndProcessor) -> list[Path]:
+        """The features of the captioned photos, as another model sees them."""
+        return [path for split in self.training_splits(self.feature_source(reader)) for path in split.features]
+
+    def data_digest(self) -> str:
+        content: list[object] = [[path.stem for path in self.features], self.captions]
+        if self.materials.texts or self.materials.photos:
+            labels = [photo.names for photo in self.materials.photos]
+            content += [self.materials.texts, labels, [path.stem for path in self.photo_features]]
+        return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]
+
+    def initialise(self, source: ModelAndProcessor | None) -> None:
+        """Fit the encoder to the training features, and take the weights of `source`."""
+        model, encoder = self.model, self.model.encoder
+        if source is not None:
+            inherit(model, source[0])
+        if not model.config.on_grid:
+            return
+        if model.config.names is not None:
+            embed_names(model)
+        photos = self.features + self.photo_features
+        sample = random.Random(0).sample(photos, min(_CALIBRATION_IMAGES, len(photos)))
+        encoder.calibrate(torch.stack([load_features(path) for path in sample]))
+        if source is None or not source[0].config.on_grid or model.config.names or source[0].config.names:
+            return
+        same_grid = encoder.positions.weight.is_same_size(source[0].encoder.positions.weight)
+        if same_grid and (theirs := self.features_for(source)) != self.features:
+            align(encoder, source[0].encoder, self.features, theirs)
+
+    @cached_property
+    def imaginer(self) -> Imaginer:
+        labels = [photo.names for photo in self.materials.photos]
+        return Imaginer(self.model, self.features, self.captions, self.photo_features, labels)
