@@ -17,7 +17,7 @@ from transformers import AutoModel
 
 from ..models.autoregressive import AutoregressiveModel
 from ..models.configuration import BoFiCapConfig, CaptionLSTMConfig, CaptionTransformerConfig, VisconConfig
-from ..models.tokens import BOX_TYPES as TYPES
+from ..models.tokens import BOX_TYPES
 from ..models.tokens import END, UNK
 
 REGIONS = 36
@@ -50,8 +50,8 @@ def _models(device: torch.device, **sizes: Any) -> dict[str, Any]:
 
 def _runs(models: dict[str, Any], batch_size: int) -> dict[str, Callable[[], Any]]:
     boficap, teacher, device = models["boficap"], models["transformer"], models["boficap"].device
-    _steer(boficap.bounding.type_head, [*(TYPES.index(kind) for kind, _ in BOXES), END])
-    _steer(boficap.bounding.length_head, [TYPES.index(kind) * boficap.config.max_words + n - 1 for kind, n in BOXES])
+    _steer(boficap.bounding.type_head, [*(BOX_TYPES.index(kind) for kind, _ in BOXES), END])
+    _steer(boficap.bounding.length_head, [BOX_TYPES.index(kind) * boficap.config.max_words + n - 1 for kind, n in BOXES])
     features = torch.randn(batch_size, REGIONS, boficap.config.feature_size, device=device)
     encode = partial(boficap.encode, image_features=features)
     with torch.inference_mode():
@@ -95,7 +95,7 @@ def _steps(model: AutoregressiveModel, repeats: int) -> dict[str, float]:
 
         def step(position: int) -> None:
             caches[:] = [model.start(memory)] if position == 0 else caches
-            model.words.logits(model.read(labels[:1, position, None], caches[0], position))
+            model.words.logits(model.states(labels[:1, position, None], caches[0], position))
 
         by_position = _median_milliseconds({at: partial(step, at) for at in range(config.max_words)}, repeats, device)
     optimizer = torch.optim.AdamW(model.parameters(), fused=True)

@@ -248,16 +248,8 @@ class CaptionModel(PreTrainedModel, GenerationMixin):  # type: ignore[misc]
             kinds = [KINDS[kind] for kind in decoded.kinds.tolist()]
         if decoded.keywords is not None and options.keywords:
             keywords = [self.encoder.lexicon.keywords(row, options.keywords) for row in decoded.keywords.tolist()]
-        return GenerateOutput(
-            sequences,
-            decoded.sequences_scores,
-            boxes,
-            decoded.attentions,
-            decoded.trust,
-            decoded.review,
-            kinds,
-            keywords,
-        )
+        verdicts = (decoded.trust, decoded.review, kinds, keywords)
+        return GenerateOutput(sequences, decoded.sequences_scores, boxes, decoded.attentions, *verdicts)
 
     @classmethod
     def from_pretrained(cls, pretrained_model_name_or_path: Any, *args: Any, **kwargs: Any) -> Any:

@@ -116,9 +116,8 @@ class NamesEncoder(nn.Module):
         keys, inputs = pointers.reshape(len(states), 2 * self.config.num_names, 2, -1).unbind(2)
         spellings, lengths = spellings.flatten(1, 2), lengths.flatten(1)
         is_word = (lengths == 1) & (spellings[..., 0] < self.config.common_words)
-        return Memory(
-            states, None, Candidates(photos, names, scores, likeness, spellings, lengths, is_word, keys, inputs)
-        )
+        candidates = Candidates(photos, names, scores, likeness, spellings, lengths, is_word, keys, inputs)
+        return Memory(states, None, candidates)
 
     def _name_states(self, meanings: Tensor, scores: Tensor, likeness: Tensor, lengths: Tensor) -> Tensor:
         """Each name's meaning, how well it fits the photo, and its shape: (images, names, width)."""

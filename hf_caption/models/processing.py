@@ -5,14 +5,13 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from PIL import Image
 from tokenizers.models import WordLevel
 from transformers import BatchFeature, PreTrainedTokenizerBase, ProcessorMixin
 
 from .chunks import box_starts, rough_boxes
 from .errors import InputError
 from .folders import check_json_files, read_json
-from .images import open_image
+from .images import image_pixels
 from .tokens import EOS, PAD, SPECIAL_TOKENS, UNK, UNNAMED_TOKEN
 
 logger = logging.getLogger(__name__)
@@ -131,11 +130,7 @@ class CaptionProcessor(ProcessorMixin):
 
     def pixels(self, image: Any) -> np.ndarray:
         """One image as normalised values of shape (3, size, size)."""
-        size = self.image_size
-        square = open_image(image, for_size=size).resize((size, size), Image.Resampling.BICUBIC)
-        values = np.asarray(square, dtype=np.float32) / 255
-        mean, std = np.array([self.image_mean, self.image_std], dtype=np.float32)
-        return np.ascontiguousarray(((values - mean) / std).transpose(2, 0, 1))
+        return image_pixels(image, self.image_size, self.image_mean, self.image_std)
 
     @property
     def model_input_names(self) -> list[str]:

@@ -14,7 +14,7 @@ from ..data.labels import LabelledPhoto, read_labelled
 from ..data.loading import load_splits
 from ..data.records import Choices
 from ..data.regions import RegionFiles
-from ..data.splits import choose_split
+from ..data.splits import choose_split, usable_rows
 from ..data.texts import TextGroup, read_texts
 from ..data.trees import Caption
 from ..data.vocabulary import make_tokenizer, split_words
@@ -59,11 +59,19 @@ def split_captions(groups: Iterable[Sequence[str]], recipe: Recipe) -> list[list
     return [[each for each in group if each and not (recipe.names and guesses_about_people(each))] for group in split]
 
 
-def photo_features(photos: Sequence[LabelledPhoto], cache: FeatureCache | RegionFiles) -> list[Path]:
-    if not photos:
-        return []
-    images = [{"path": str(photo.image), "bytes": None} for photo in photos]
-    return cache.find(Dataset.from_dict({"image": images}).cast_column("image", Image()))
+def cached_photos(
+    photos: Sequence[LabelledPhoto], cache: FeatureCache | RegionFiles
+) -> tuple[list[LabelledPhoto], list[Path]]:
+    """The photos that can be read, and the file of each one's features."""
+    present = [photo for photo in photos if photo.image.is_file()]
+    if len(present) < len(photos):
+        example = next(photo.image for photo in photos if not photo.image.is_file())
+        logger.warning(f"{len(photos) - len(present):,} missing photos dropped, such as {example}.")
+    if not present:
+        return [], []
+    columns = {"image": [str(photo.image) for photo in present], "place": list(range(len(present)))}
+    rows, features = usable_rows(Dataset.from_dict(columns).cast_column("image", Image()), cache)
+    return [present[place] for place in rows["place"][:]], features
 
 
 def load_materials(
@@ -112,6 +120,5 @@ def _load_photos(materials: Materials, source: Path, recipe: Recipe) -> None:
 def _is_one_of(label: str, classes: list[str]) -> bool:
     """Another source may spell a class in the plural, or as one of several names."""
     names = label.split(" | ")
-    return any(
-        holds(name, [each]) and holds(each, [name]) for name in names for each in classes if each[:3] == name[:3]
-    )
+    pairs = ((name, each) for name in names for each in classes if each[:3] == name[:3])
+    return any(holds(name, [each]) and holds(each, [name]) for name, each in pairs)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -47,7 +48,7 @@ def _avoided() -> frozenset[Caption]:
 
 def guesses_about_people(caption: Caption) -> bool:
     """Whether a caption guesses at someone's race, religion or health, which an open vocabulary must not learn."""
-    return not (_avoided().isdisjoint(zip(caption)) and _avoided().isdisjoint(zip(caption, caption[1:], strict=False)))
+    return not (_avoided().isdisjoint(zip(caption)) and _avoided().isdisjoint(pairwise(caption)))
 
 
 class NameFinder:

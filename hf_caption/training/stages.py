@@ -1,6 +1,6 @@
 """The one training loop, which runs a stage for every family and objective.
 
-All randomness is seeded by the stage and the step, so a resumed run needs no saved random state to match an unbroken one.
+All randomness is seeded by the stage and the step, so a resumed run matches an unbroken one with no saved state.
 """
 
 import logging
@@ -104,26 +104,21 @@ class StageRunner:
     ) -> dict[str, float]:
         """One update. The batch is divided among the processes, and on each into `accumulation` parts."""
         accelerator, parts = self.accelerator, self.recipe.stages[name].accumulation
-        generator = random.Random(
-            f"{self.recipe.seed} {name} {self.checkpoint.progress.step} {accelerator.process_index}"
-        )
+        step = self.checkpoint.progress.step
+        generator = random.Random(f"{self.recipe.seed} {name} {step} {accelerator.process_index}")
         torch.manual_seed(generator.getrandbits(63))
         for part in range(parts):
             mine = batch[
                 accelerator.process_index + part * accelerator.num_processes :: parts * accelerator.num_processes
             ]
             with accelerator.no_sync(objective) if part < parts - 1 else nullcontext():
-                loss, figures = objective(
-                    mine or batch[:1], generator, elapsed
-                )  # an idle process joins in, at weight 0
+                loss, figures = objective(mine or batch[:1], generator, elapsed)  # an idle process joins at weight 0
                 accelerator.backward(loss * len(mine) * accelerator.num_processes / len(batch))
         norm = accelerator.clip_grad_norm_(self.model.parameters(), 1.0)
         if accelerator.scaler is not None or norm.isfinite():
             optimizer.step()
         else:
-            logger.warning(
-                f"Step {self.checkpoint.progress.step + 1} of {name} is skipped: its gradient is not finite."
-            )
+            logger.warning(f"Step {step + 1} of {name} is skipped: its gradient is not finite.")
         optimizer.zero_grad()
         return {key: value.item() for key, value in figures.items()}
 

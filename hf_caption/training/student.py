@@ -21,7 +21,7 @@ from .building import ModelAndProcessor, grown_model, inherit, new_model
 from .collator import CaptionCollator
 from .imagining import Imaginer
 from .machine import compute_dtype
-from .materials import Materials, photo_features, split_captions
+from .materials import Materials, cached_photos, split_captions
 from .open_vocabulary import embed_names
 from .recipe import Recipe
 
@@ -47,7 +47,7 @@ class Student:
         splits = self.training_splits(self.cache)
         self.features = [path for split in splits for path in split.features]  # of the captioned photos
         self.captions = split_captions((group for split in splits for group in split.captions), recipe)
-        self.photo_features = photo_features(materials.photos, self.cache)  # of the photos without captions
+        self.photos, self.photo_features = cached_photos(materials.photos, self.cache)  # those without captions
 
     def _check_stages(self) -> None:
         for name, stage in self.recipe.stages.items():
@@ -71,8 +71,8 @@ class Student:
 
     def data_digest(self) -> str:
         content: list[object] = [[path.stem for path in self.features], self.captions]
-        if self.materials.texts or self.materials.photos:
-            labels = [photo.names for photo in self.materials.photos]
+        if self.materials.texts or self.photos:
+            labels = [photo.names for photo in self.photos]
             content += [self.materials.texts, labels, [path.stem for path in self.photo_features]]
         return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]
 
@@ -96,5 +96,5 @@ class Student:
 
     @cached_property
     def imaginer(self) -> Imaginer:
-        labels = [photo.names for photo in self.materials.photos]
+        labels = [photo.names for photo in self.photos]
         return Imaginer(self.model, self.features, self.captions, self.photo_features, labels)

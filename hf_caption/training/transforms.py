@@ -54,14 +54,17 @@ class Transform:
     def __call__(self, views: Sequence[Any], generator: random.Random) -> list[Tensor]:
         return [self._view(view.features, generator) for view in views]
 
+    def _open(self, file: Path) -> Image.Image:
+        return open_image(self.images[file], for_size=self.cache.processor.image_size)
+
     def _view(self, file: Path, generator: random.Random) -> Tensor:
         if self.name == "perspective":
             if generator.random() < 0.5:
                 return load_features(file)
-            return self.cache.encode([warp(open_image(self.images[file]), generator)])[0]
+            return self.cache.encode([warp(self._open(file), generator)])[0]
         if (turn := generator.choice(_TURNS[self.name])) is None:
             return load_features(file)
         path = file.with_stem(f"{file.stem}-{turn.name.lower()}")
         if not is_whole(path):
-            save_features(path, self.cache.encode([open_image(self.images[file]).transpose(turn)])[0].numpy())
+            save_features(path, self.cache.encode([self._open(file).transpose(turn)])[0].numpy())
         return load_features(path)

@@ -7,7 +7,7 @@ from ..data.splits import cache_split
 from ..evaluation.captioning import caption_features
 from ..metrics.scores import Statistics
 from ..metrics.truth import holds
-from .materials import photo_features
+from .materials import cached_photos
 from .student import Student
 
 logger = logging.getLogger(__name__)
@@ -21,8 +21,7 @@ class Validation:
             for name, data in student.materials.datasets.items()
             if len(data.get("validation", ())) > 1
         }
-        self.photos = student.materials.validation_photos
-        self.photo_features = photo_features(self.photos, student.cache)
+        self.photos, self.photo_features = cached_photos(student.materials.validation_photos, student.cache)
         if not self.splits:
             logger.warning("The data has no validation split of two images or more, so the last checkpoint is kept.")
 

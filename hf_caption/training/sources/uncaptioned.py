@@ -56,7 +56,7 @@ def _caption_photos(student: Student, teacher: Teacher) -> list[list[Caption]]:
     top_scores, top_names = (each.tolist() for each in scores.topk(student.model.config.num_names))
     subjects = [
         _subject(photo.names, names, values, imaginer)
-        for photo, names, values in zip(student.materials.photos, top_names, top_scores, strict=True)
+        for photo, names, values in zip(student.photos, top_names, top_scores, strict=True)
     ]
     views = [
         _Moved(photo if subject is None else imaginer.raised(photo, subject, values[0] + _LEAD))
@@ -66,7 +66,7 @@ def _caption_photos(student: Student, teacher: Teacher) -> list[list[Caption]]:
     fits = (scores - scores.mean(0)) / scores.std(0, correction=0).clamp(min=1e-6)
     return [
         [] if photo.names and subject is None else _ranked([row["caption"] for row in rows], subject, fit, imaginer)
-        for photo, subject, rows, fit in zip(student.materials.photos, subjects, hypotheses, fits, strict=True)
+        for photo, subject, rows, fit in zip(student.photos, subjects, hypotheses, fits, strict=True)
     ]
 
 
