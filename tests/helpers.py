@@ -13,16 +13,19 @@ import pytest
 import torch
 import yaml
 from PIL import Image
-from transformers import AutoConfig, AutoModel, ResNetConfig, ResNetModel, SiglipVisionConfig
+from transformers import AutoConfig, AutoModel, ResNetConfig, ResNetModel, SiglipConfig, SiglipModel, SiglipVisionConfig
 
 from hf_caption import CaptionProcessor
 from hf_caption.cli import main
 from hf_caption.data.vocabulary import make_tokenizer
-from hf_caption.models.configuration import SPECIAL_TOKENS
+from hf_caption.models.lexicon import words_of
+from hf_caption.models.tokens import BYTE_TOKENS, SPECIAL_TOKENS
 from hf_caption.registration import FAMILIES as CLASSES
 
 FAMILIES = [family.config_class.model_type for family in CLASSES]
 VOCABULARY = [*SPECIAL_TOKENS, "a", "red", "green", "bus", "dog", "runs", "on", "the", "grass", "road", "is", "café"]
+NAMES = ["dog|dogs", "bus|buses", "golden retriever|golden retrievers", "ostrich|ostriches", "fried rice|"]
+NAMES += ["great white shark|great white sharks"]
 SIZES = {"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 2, "encoder_layers": 1, "decoder_layers": 2}
 VISION = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
 VISION |= {"image_size": 32, "patch_size": 8}
@@ -82,8 +85,43 @@ def make_babbler(family, regions=False):
     return model
 
 
-def make_processor():
-    return CaptionProcessor(make_tokenizer(VOCABULARY), image_size=32)
+def make_processor(model=None):
+    """With a model, it has that model's vocabulary and prepares captions for it."""
+    processor = CaptionProcessor(make_tokenizer(model.config.vocabulary if model else VOCABULARY), image_size=32)
+    if model is not None:
+        processor.follow(model.config.to_dict())
+    return processor
+
+
+def make_open_model(family="boficap", **settings):
+    """A tiny model with an open vocabulary and random weights, whose features have the shape (images, 1, 16)."""
+    vocabulary = list(
+        dict.fromkeys([*VOCABULARY, "an", "some", *words_of(NAMES), "chart", "drawing", "of", *BYTE_TOKENS])
+    )
+    defaults = {
+        "vocabulary": vocabulary,
+        "vocab_size": len(vocabulary),
+        "common_words": len(VOCABULARY),
+        "grid_size": 0,
+    }
+    defaults |= {"names": NAMES, "num_names": 4, "descriptions": ["chart|a chart", "drawing|a drawing of a {}"]}
+    defaults |= {"sa_inputs": "reveal"} if family == "boficap" else {}
+    model = make_model(family, **defaults | settings)
+    model.words.bias.data[len(VOCABULARY) :] = -30  # as training leaves the words that it never saw
+    model.encoder.embeddings = torch.nn.functional.normalize(model.encoder.embeddings, dim=1)
+    return model
+
+
+def make_text_backbone(folder):
+    """A tiny SigLIP with both of its towers."""
+    torch.manual_seed(0)
+    tokenizer = make_tokenizer([*VOCABULARY, "ball", "cube", "floor", "blue", "yellow", "bramley", "apple"])
+    text = {key: value for key, value in VISION.items() if key not in ("image_size", "patch_size")}
+    text |= {"vocab_size": len(tokenizer), "max_position_embeddings": 12, "bos_token_id": 1, "eos_token_id": 2}
+    SiglipModel(SiglipConfig(text_config=text, vision_config=VISION)).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    (folder / "preprocessor_config.json").write_text(json.dumps({"size": 32}))
+    return folder
 
 
 def noise(seed, size=(40, 30)):

@@ -1,15 +1,18 @@
 """Boxes, the position-wise copy, the losses and steering."""
 
+import contextlib
 import itertools
+import random
 
 import pytest
 import torch
 from helpers import VOCABULARY, make_model
 from torch.nn import functional as F
 
-from hf_caption import BoFiCapConfig
-from hf_caption.models.boxes import END, Boxes, Layout, copy_sources
-from hf_caption.models.configuration import PAD
+from hf_caption import BoFiCapConfig, InputError
+from hf_caption.models.boxes import Boxes, Layout, copy_sources, parse_rows
+from hf_caption.models.lexicon import boxes_text
+from hf_caption.models.tokens import END, PAD
 
 LABELS, BOXES = (
     torch.tensor([[4, 5, 7, 9, 10, 11, 13], [4, 8, 9, -100, -100, -100, -100]]),
@@ -19,7 +22,7 @@ modes = pytest.mark.parametrize("mode", ["na", "sa"])
 
 
 def sources(*texts):
-    boxes = Boxes.from_text(texts, len(texts), BoFiCapConfig(), 32, "cpu")
+    boxes = Boxes.from_parsed(parse_rows(texts, len(texts), BoFiCapConfig(), 32), "cpu")
     return copy_sources(boxes, Layout.of(boxes)).tolist()
 
 
@@ -120,6 +123,57 @@ def test_pinned_words_stay_and_sway_their_neighbours(boficap, mode):
     assert bus.sequences_scores != cafe.sequences_scores
 
 
+def test_pinned_words_may_be_typed_with_curly_quotes_and_punctuation(boficap):
+    typed = generate(boficap, boxes="NP:\u201cA red bus,\u201d VP:2")
+    assert torch.equal(typed.sequences, generate(boficap, boxes='NP:"a red bus" VP:2').sequences)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_any_text_parses_as_its_boxes_or_gets_a_clear_error(seed):
+    generator, config = random.Random(seed), make_model("boficap").config
+    pieces = [
+        "NP:",
+        "vp:",
+        "CP:",
+        "X:",
+        "1",
+        "2",
+        "0",
+        " ",
+        " ",
+        ",",
+        '"',
+        "\u201d",
+        "a red",
+        "dog",
+        ":",
+        "\n",
+        "é",
+        "-",
+    ]
+    parsed = 0
+    for _ in range(1000):
+        boxes = [f"{generator.choice(pieces[:3])}{generator.randint(1, 3)} " for _ in range(generator.randint(1, 3))]
+        letters = list("".join(boxes))
+        for _ in range(generator.randint(0, 2)):
+            letters.insert(generator.randrange(len(letters)), generator.choice(pieces))
+        with contextlib.suppress(InputError):
+            (row,) = parse_rows("".join(letters), 1, config, 10)
+            assert 0 < sum(box.length for box in row) <= 10 and all(box.length for box in row)
+            text = boxes_text([box.type for box in row], [box.length for box in row])
+            assert [box[:2] for box in parse_rows(text, 1, config, 10)[0]] == [box[:2] for box in row]
+            parsed += 1
+    assert 300 < parsed < 1000
+
+
+def test_sa_by_revealing_reads_every_earlier_word_and_every_later_box():
+    model = make_model("boficap", sa_inputs="reveal")
+    whole = generate(model, mode="sa", boxes="NP:3 VP:1 NP:2").sequences[0].tolist()
+    first, second = (" ".join(VOCABULARY[index] for index in part) for part in (whole[:3], whole[3:4]))
+    assert generate(model, mode="na", boxes="NP:3 VP:1 NP:2").sequences[0, :3].tolist() == whole[:3]
+    assert generate(model, mode="na", boxes=f'NP:"{first}" VP:"{second}" NP:2').sequences[0].tolist() == whole
+
+
 @pytest.mark.parametrize("max_boxes", [2, 16])
 @pytest.mark.parametrize("length", [1, 4, 10])
 def test_a_wanted_length_is_exact(length, max_boxes):
@@ -166,6 +220,8 @@ def test_bounding_gives_one_box_at_least_and_stops_at_its_cap(bias, boxes):
         ({"boxes": 'NP:"<unk>"'}, "not in this model's vocabulary"),
         ({"boxes": "NP:2", "length": 2}, "cannot go with length"),
         ({"length": 11}, "at most 10 words"),
+        ({"num_return_sequences": 1_000_000}, "the limit is 1,000"),
+        ({"keywords": 3}, "closed vocabulary"),
         ({"mode": "fast"}, "Unknown mode 'fast'"),
         ({"num_beams": 3}, "cannot honour num_beams"),
     ],

@@ -5,16 +5,25 @@ import torch
 from helpers import FAMILIES, make_babbler, make_model
 from transformers import AutoModel, AutoModelForImageTextToText
 
-from hf_caption.models.configuration import BOS, EOS, PAD, UNK
+from hf_caption.models.autoregressive import _Stepper
+from hf_caption.models.decoding import SearchOptions, beam_search
+from hf_caption.models.lexicon import boxes_text
+from hf_caption.models.tokens import BOS, EOS, PAD, UNK
+from hf_caption.registration import FAMILIES as CLASSES
 
-WAYS = {
-    "boficap": [{"mode": "na"}, {"mode": "sa"}],
-    "caption_transformer": [{}, {"num_beams": 3}],
-    "caption_naic": [{}],
-    "viscon": [{}, {"num_beams": 3}],
-    "caption_lstm": [{}, {"num_beams": 3}],
-}
-AUTOREGRESSIVE = ("caption_transformer", "viscon", "caption_lstm")
+
+def ways(family):
+    """Each way of decoding that a family's options offer."""
+    options = family.options_class.__dataclass_fields__
+    return (
+        [{"mode": "na"}, {"mode": "sa"}]
+        if "mode" in options
+        else [{}, {"num_beams": 3}][: 1 + ("num_beams" in options)]
+    )
+
+
+WAYS = {family.config_class.model_type: ways(family) for family in CLASSES}
+AUTOREGRESSIVE = [family for family in FAMILIES if {"num_beams": 3} in WAYS[family]]
 every_way = pytest.mark.parametrize(("family", "way"), [(f, way) for f in FAMILIES for way in WAYS[f]], ids=str)
 LABELS = torch.tensor(
     [[4, 5, 7, 9, 10, 11, 13, EOS], [4, 8, 9, EOS, PAD, PAD, PAD, PAD], [11, 12, 14, 6, EOS, 0, 0, 0]]
@@ -76,9 +85,16 @@ def test_pixels_equal_features(family, way):
     )
 
 
-def test_beam_1_equals_greedy(model):
-    inputs = features(5)
-    assert torch.equal(model.generate(image_features=inputs, num_beams=1), model.generate(image_features=inputs))
+@pytest.mark.parametrize("family", AUTOREGRESSIVE)
+def test_beam_1_equals_greedy(family):
+    """`generate(num_beams=1)` is greedy decoding itself, so the beam search is called directly."""
+    model, inputs = make_babbler(family), features(5)
+    greedy = model.generate(image_features=inputs, return_dict_in_generate=True)
+    with torch.no_grad():
+        stepper = _Stepper(model, model.encode(image_features=inputs), use_cache=True)
+        sequences, scores = beam_search(stepper, 5, SearchOptions(early_stopping=True), 10, inputs.device)
+    assert torch.equal(sequences, greedy.sequences)
+    torch.testing.assert_close(scores, greedy.sequences_scores)
 
 
 @every_way
@@ -182,7 +198,11 @@ def test_rollouts_carry_the_probability_with_which_they_were_sampled(model):
     boxes = {}
     if hasattr(model, "bounding"):
         bounds = model.bounding.generate(memory, 10)
-        boxes = {"boxes": [text for text in bounds.to_text() for _ in range(3)]}
+        boxes = {
+            "boxes": [
+                text for text in map(boxes_text, bounds.types.tolist(), bounds.lengths.tolist()) for _ in range(3)
+            ]
+        }
     for name, rollout in model.rollouts(memory, 3).items():
         output = model(image_features=inputs, labels=rollout.sequences, **boxes)
         logits = output.sa_logits if name == "sa" else output.logits
@@ -193,6 +213,26 @@ def test_rollouts_carry_the_probability_with_which_they_were_sampled(model):
         expected = chosen.where((ids > UNK) | ((ids == EOS) & may_end), 0).sum(1)
         torch.testing.assert_close(rollout.log_probs, expected, atol=1e-4, rtol=0)
         assert rollout.log_probs.requires_grad
+
+
+def test_sampling_in_half_precision_gives_every_weight_of_the_decoder_a_gradient(model, monkeypatch):
+    """Before torch 2.11, autocast keeps the weights that it cast while sampling, and they carry no gradient."""
+    clear, cleared = torch.clear_autocast_cache, []
+    monkeypatch.setattr(torch, "clear_autocast_cache", lambda: cleared.append(clear()))
+    with torch.autocast("cpu", torch.bfloat16):
+        rollouts = model.rollouts(model.encode(image_features=features(2)), 3)
+        assert cleared or model.config.model_type == "caption_naic", "NAIC makes no pass without gradients"
+    sum(rollout.log_probs.sum() for rollout in rollouts.values()).backward()
+    unused = ("backbone.", "bounding.", "length_head.")
+    assert not [name for name, w in model.named_parameters() if w.grad is None and not name.startswith(unused)]
+
+
+def test_the_lstm_learns_in_evaluation_mode_without_cudnn():
+    model, enabled = make_babbler("caption_lstm"), []
+    model.lstm.register_forward_pre_hook(lambda *_: enabled.append(torch.backends.cudnn.enabled))
+    model.rollouts(model.encode(image_features=features(2)), 3)
+    model.train()(image_features=features(3), labels=LABELS)
+    assert enabled == [False, True]
 
 
 def test_what_cannot_be_honoured_is_an_error(model):

@@ -38,6 +38,7 @@ def test_a_checkpoint_resumes(caplog):
     with caplog.at_level("INFO", "hf_caption"):
         weights = load_file(train("recipe.yaml", "data", "run") / "model.safetensors")
     assert "Resuming" in caplog.text
+    # A resume that forgets the optimizer's state, or repeats a step, is off by over 1e-3.
     torch.testing.assert_close(
-        weights["words.weight"], load_file("resumed.safetensors")["words.weight"], atol=1e-2, rtol=0
+        weights["words.weight"], load_file("resumed.safetensors")["words.weight"], atol=1e-4, rtol=0
     )

@@ -7,8 +7,8 @@ import torch
 from helpers import make_babbler, make_model
 
 from hf_caption.models.autoregressive import _Stepper
-from hf_caption.models.configuration import EOS, PAD
 from hf_caption.models.decoding import SearchOptions, beam_search, draw
+from hf_caption.models.tokens import EOS, PAD
 
 
 @pytest.fixture

@@ -5,11 +5,7 @@ import random
 
 import pytest
 import torch
-from accelerate import Accelerator
-from accelerate.state import AcceleratorState
-from helpers import FAMILIES, SIZES, cli, make_model, make_shapes
-from hf_caption.training.distillation import distil
-from hf_caption.training.loop import Trainer, learning_rate
+from helpers import FAMILIES, SIZES, cli, make_model, make_processor, make_shapes
 from huggingface_hub import ModelCard
 from safetensors.torch import load_file
 
@@ -18,14 +14,15 @@ from hf_caption.data.features import FeatureCache, load_features, save_features
 from hf_caption.evaluation import evaluate
 from hf_caption.hub.bundled import load_model
 from hf_caption.inference import caption
-from hf_caption.models.configuration import EOS, UNK
-from hf_caption.syntax.chunks import Chunker
-from hf_caption.training import checkpoint, run, train
+from hf_caption.models.tokens import EOS, UNK
+from hf_caption.training import CaptionCollator, checkpoint, machine, run, student, train
 from hf_caption.training.alignment import align
-from hf_caption.training.building import grown_captioner, make_config
-from hf_caption.training.examples import Example, Targets, View
-from hf_caption.training.objectives import CrossEntropy, SelfCritical
+from hf_caption.training.building import grown_model, make_config
+from hf_caption.training.examples import Example, PhotoView
+from hf_caption.training.objectives import CrossEntropy, SelfCritical, make_objective
 from hf_caption.training.recipe import Stage, load_recipe, read_overrides, recipe_names
+from hf_caption.training.rewards import Reward
+from hf_caption.training.stages import StageRunner, learning_rate
 
 SCST = {"objective": "scst", "captions_per_image": 3, "learning_rate": 1e-3}
 
@@ -40,14 +37,14 @@ def same_weights(first, second):
 
 
 def interrupt_at(monkeypatch, stage, step):
-    original = Trainer._step
+    original = StageRunner._step
 
     def interrupted(self, name, *arguments):
         if (name, self.checkpoint.progress.step) == (stage, step):
             raise KeyboardInterrupt
         return original(self, name, *arguments)
 
-    monkeypatch.setattr(Trainer, "_step", interrupted)
+    monkeypatch.setattr(StageRunner, "_step", interrupted)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -119,25 +116,28 @@ def test_a_start_is_aligned_only_if_its_features_differ(
     size, aligned, all_stages, recipe, shapes, tmp_path, monkeypatch
 ):
     calls = []
-    monkeypatch.setattr(run, "align", lambda *args: calls.append(align(*args)))
+    monkeypatch.setattr(student, "align", lambda *args: calls.append(align(*args)))
     overrides = {"start_from": str(all_stages[1]), "image_size": size, "epochs": 1}
     train(recipe(), shapes, tmp_path / "run", overrides=overrides)
     assert len(calls) == aligned
 
 
-def test_distillation_gives_the_teachers_captions_of_images_and_blends(all_stages, shapes):
+def test_distillation_gives_the_teachers_captions_of_images_and_blends(
+    all_stages, recipe, shapes, tmp_path, monkeypatch
+):
     folder = all_stages[1] / "training" / "teacher"
     teacher, photos = load_model(folder), [shapes / f"{index}.png" for index in range(32)]
     files = FeatureCache(*teacher).find(load_captions(shapes)["train"])
 
     def examples(**settings):
-        stage = Stage(epochs=1, batch_size=1, learning_rate=1, teacher_captions=2, **settings)
-        AcceleratorState._reset_state()
-        return distil(teacher, files, files, stage, Accelerator())
+        found, stage = [], {"teacher_captions": 2, "human_passes": 0, "max_steps": 1} | settings
+        monkeypatch.setattr(run, "make_objective", lambda *given: found.extend(given[2]) or make_objective(*given))
+        train(recipe(stages={"distill": stage}, teacher=str(folder)), shapes, tmp_path / str(len(settings)))
+        return found
 
     found = examples()
     assert [" ".join(each.captions[0]) for each in found[:32]] == [
-        row["caption"] for row in caption(photos, model=folder)
+        row["caption"] for row in caption(photos, model=folder, backend="torch")
     ]
     for view in (each.view for each in found[32:]):
         assert view.other != view.features and 0 < view.share <= 0.5
@@ -189,10 +189,11 @@ def test_a_full_disk_leaves_the_last_good_checkpoint(all_stages, shapes, tmp_pat
     assert same_weights(train(path, shapes, tmp_path / "run"), unbroken)
 
 
-def test_a_diverging_stage_stops_early_and_the_best_checkpoint_is_kept(recipe, shapes, tmp_path):
+def test_a_diverging_stage_stops_early_and_the_best_checkpoint_is_kept(recipe, shapes, tmp_path, caplog):
     stages = {"human": {"epochs": 8}, "scst": SCST | {"learning_rate": 10.0, "epochs": 9, "patience": 2}}
     folder = train(recipe("caption_transformer", stages), shapes, tmp_path / "run")
     assert [row["stage"] for row in record(folder)["history"]].count("scst") == 2
+    assert "The stage scst has collapsed" in caplog.text
     assert same_weights(
         folder, train(recipe("caption_transformer", {"human": {"epochs": 8}}), shapes, tmp_path / "plain")
     )
@@ -211,7 +212,7 @@ def toy_examples(tmp_path):
     texts = ["a red bus", "the dog runs", "green grass is", "café on road"]
     for index in range(4):
         save_features(tmp_path / f"{index}.npy", torch.randn(5, 16).numpy())
-    return [Example(View(tmp_path / f"{index}.npy"), [tuple(text.split())]) for index, text in enumerate(texts)]
+    return [Example(PhotoView(tmp_path / f"{index}.npy"), [tuple(text.split())]) for index, text in enumerate(texts)]
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -221,7 +222,7 @@ def test_scst_raises_the_reward(family, toy_examples):
     optimizer, rewards = torch.optim.Adam([w for w in model.parameters() if w.requires_grad], 3e-3), []
     for _ in range(50):
         loss, figures = objective(toy_examples, random.Random(0))
-        rewards.append(torch.stack(list(figures.values())))
+        rewards.append(torch.stack([value for name, value in figures.items() if name.endswith("reward")]))
         loss.backward()
         optimizer.step()
         optimizer.zero_grad()
@@ -235,26 +236,47 @@ def test_the_reward_counts_the_end_and_faults(toy_examples, monkeypatch):
         )
 
     samples = [[4, 5, 7, EOS], [4, 5, 7, 0], [4, 4, EOS, 0]]
-    ended, open_ended, faulty = objective().rewards(toy_examples[0], samples)
+    ended, open_ended, faulty = objective().reward(toy_examples[0], samples)
     assert ended == pytest.approx(10) and open_ended < ended
-    penalised = objective(fault_penalty=1, novelty_penalty=0.1).rewards(toy_examples[0], samples)
+    penalised = objective(fault_penalty=1, novelty_penalty=0.1).reward(toy_examples[0], samples)
     assert penalised == pytest.approx([ended, open_ended, faulty - 2 - 0.3])
-    monkeypatch.setattr(SelfCritical, "rewards", lambda _, __, samples: [1.0] * len(samples))
+    dog = [[4, 5, 8, EOS]]
+    plain, strict = (objective(invention_penalty=each).reward(toy_examples[0], samples[:1] + dog) for each in (0, 1))
+    assert strict == pytest.approx([plain[0], plain[1] - 1]), "the photo has a bus, and no dog"
+    monkeypatch.setattr(Reward, "__call__", lambda _, __, samples: [1.0] * len(samples))
     assert objective()(toy_examples, random.Random(0))[0] == 0, "equal rewards teach nothing"
 
 
-def test_targets_cut_long_captions_without_an_end_token(toy_examples):
-    long = ("a", "zebra", *["on", "the", "road"] * 200)
-    examples = [Example(toy_examples[0].view, [long, ("a", "dog")])]
-    batch = Targets(examples, make_model("boficap", max_boxes=3).config, Chunker()).batch(examples, 5, random.Random(0))
-    assert sorted(set(batch["boxes"])) == ["NP:2", "NP:2 CP:1 NP:7"]
-    assert batch["labels"].shape == (5, 10)
-    assert sorted(row[:3] for row in batch["labels"].unique(dim=0).tolist()) == [[4, UNK, 10], [4, 8, EOS]]
+def test_the_collator_cuts_long_captions_without_an_end_token(caplog):
+    captions = [("a", "zebra", *["on", "the", "road"] * 200), ("a", "dog")]
+    model = make_model("boficap", max_boxes=3)
+    collator = CaptionCollator(make_processor(model), "chunks")
+    with caplog.at_level("INFO", "hf_caption"):
+        collator.prepare(captions)
+    assert "1 of 2 different captions are cut at 10 words" in caplog.text
+    batch = collator.text_batch(captions)
+    assert batch["labels"].tolist() == [[4, UNK, *[10, 11, 13] * 2, 10, 11], [4, 8, EOS, *[-100] * 7]]
+    inputs = {"image_features": torch.randn(2, 5, 16), "labels": batch["labels"]}
+    last_box_takes_the_rest = model(**inputs, boxes=["NP:2 CP:1 NP:7", "NP:2"])
+    assert model(**inputs | batch).loss == last_box_takes_the_rest.loss
+
+
+@pytest.mark.parametrize(("launched", "expected"), [("no", "no"), ("fp16", "fp16")])
+def test_the_launchers_precision_is_honoured(launched, expected, tmp_path, monkeypatch):
+    monkeypatch.setenv("ACCELERATE_MIXED_PRECISION", launched)
+    assert machine._mixed_precision("auto", tmp_path, torch.device("cpu")) == expected
+
+
+def test_a_run_takes_its_device_and_waits_long_for_a_process_that_works_alone(recipe, tmp_path):
+    with machine.make_accelerator(load_recipe(recipe()), tmp_path, "cpu") as accelerator:
+        assert accelerator.device.type == "cpu" and accelerator.init_handler.timeout.total_seconds() >= 12 * 3600
+    with pytest.raises(ValueError, match="Cannot use the device"), machine.make_accelerator(None, tmp_path, "tpu"):
+        pass
 
 
 def test_fine_tuning_keeps_the_old_weights_and_learns_new_words(model_folder, tmp_path):
     old, processor = load_model(model_folder)
-    grown, _ = grown_captioner((old, processor), load_recipe("finetune"), [["a", "zebra"]])
+    grown, _ = grown_model((old, processor), load_recipe("finetune"), [["a", "zebra"]])
     assert grown.config.vocabulary == [*old.config.vocabulary, "zebra"]
     assert all(torch.equal(grown.state_dict()[name][: len(value)], value) for name, value in old.state_dict().items())
 

@@ -11,8 +11,8 @@ from PIL import Image
 from hf_caption.data.features import FeatureCache
 from hf_caption.inference import attention_picture
 from hf_caption.models.autoregressive import AutoregressiveModel
-from hf_caption.models.configuration import BOS, PAD
-from hf_caption.models.layers import Packing
+from hf_caption.models.cpu import Packing
+from hf_caption.models.tokens import BOS, PAD
 from hf_caption.training import train
 from hf_caption.training.transforms import Transform
 
@@ -25,8 +25,8 @@ def test_incremental_decoding_gives_the_logits_of_the_full_pass(family, settings
     model, tokens = make_model(family, **settings), torch.randint(4, 16, (4, 9))
     memory = model.encode(image_features=torch.randn(2, 5, 16))
     cache = model.start(memory)
-    steps = torch.cat([model.read(tokens[:, at, None], cache, at) for at in range(9)], dim=1)
-    whole = model.read(tokens, model.start(memory))
+    steps = torch.cat([model.states(tokens[:, at, None], cache, at) for at in range(9)], dim=1)
+    whole = model.states(tokens, model.start(memory))
     torch.testing.assert_close(model.words.logits(steps), model.words.logits(whole), atol=1e-4, rtol=0)
     if family == "viscon":
         assert {layer.inputs.shape[1] for layer in cache.layers} == {model.config.kernel_size - 1}

@@ -17,8 +17,7 @@ from transformers import AutoModel
 
 from ..models.autoregressive import AutoregressiveModel
 from ..models.configuration import BoFiCapConfig, CaptionLSTMConfig, CaptionTransformerConfig, VisconConfig
-from ..models.tokens import BOX_TYPES
-from ..models.tokens import END, UNK
+from ..models.tokens import BOX_TYPES, END, UNK
 
 REGIONS = 36
 BOXES = (("NP", 3), ("VP", 2), ("NP", 2), ("CP", 1), ("NP", 3))
@@ -51,7 +50,9 @@ def _models(device: torch.device, **sizes: Any) -> dict[str, Any]:
 def _runs(models: dict[str, Any], batch_size: int) -> dict[str, Callable[[], Any]]:
     boficap, teacher, device = models["boficap"], models["transformer"], models["boficap"].device
     _steer(boficap.bounding.type_head, [*(BOX_TYPES.index(kind) for kind, _ in BOXES), END])
-    _steer(boficap.bounding.length_head, [BOX_TYPES.index(kind) * boficap.config.max_words + n - 1 for kind, n in BOXES])
+    _steer(
+        boficap.bounding.length_head, [BOX_TYPES.index(kind) * boficap.config.max_words + n - 1 for kind, n in BOXES]
+    )
     features = torch.randn(batch_size, REGIONS, boficap.config.feature_size, device=device)
     encode = partial(boficap.encode, image_features=features)
     with torch.inference_mode():

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from accelerate.utils import send_to_device
@@ -36,8 +37,11 @@ class CrossEntropy(nn.Module):
         count, captions = self.stage.captions_per_image, []
         for example in examples:  # with repeats only where an image has too few
             captions += (generator.sample(example.captions, len(example.captions)) * count)[:count]
-        views = [example.view for example in examples]
-        features = self.transform(views, generator) if self.transform else [view.load() for view in views]
+        views: list[Any] = [example.view for example in examples]
+        if self.transform is None:
+            features = [view.load() for view in views]
+        else:  # a recipe allows one only on photos
+            features = self.transform([view.features for view in views], generator)
         batch = batch_features(features) | self.collator.text_batch(captions)
         if self.stage.scheduled_sampling:
             batch["scheduled_sampling"] = self.stage.scheduled_sampling * elapsed

@@ -51,8 +51,8 @@ class Transform:
         )
         return cls(name, cache, {cache.path(image): image for split in splits for image in split["image"][:]})
 
-    def __call__(self, views: Sequence[Any], generator: random.Random) -> list[Tensor]:
-        return [self._view(view.features, generator) for view in views]
+    def __call__(self, files: Sequence[Path], generator: random.Random) -> list[Tensor]:
+        return [self._view(file, generator) for file in files]
 
     def _open(self, file: Path) -> Image.Image:
         return open_image(self.images[file], for_size=self.cache.processor.image_size)
