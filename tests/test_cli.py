@@ -1,5 +1,6 @@
 """The commands `caption` and `evaluate`."""
 
+import csv
 import functools
 import io
 import json
@@ -9,6 +10,7 @@ import sys
 
 import pytest
 from helpers import cli, noise
+from open_folder import OWN_NAMES, save_open_model
 
 from hf_caption.cli import main
 
@@ -54,6 +56,18 @@ def test_steering(caption, photos):
     assert [len(text.split()) for text in texts] == [6, 6, 6]
 
 
+def test_names_keywords_and_details(caption, photos, tmp_path):
+    (tmp_path / "names.txt").write_bytes("\r\n".join(OWN_NAMES).encode("utf-16"))
+    flags = (photos / "a.JPG", "--model", save_open_model(tmp_path), "--keywords", 2, "--details")
+    (row,) = rows(caption(*flags)[1])
+    assert 1 <= len(row["keywords"]) <= 2 and 0 <= row["trust"] <= 1 and (row["review"], row["kind"]) == (True, "photo")
+    assert caption(*flags, "--output", tmp_path / "out.csv")[0] == 0
+    (cells,) = csv.DictReader(io.StringIO((tmp_path / "out.csv").read_text(encoding="utf-8")))
+    assert (json.loads(cells["keywords"]), float(cells["trust"])) == (row["keywords"], row["trust"])
+    assert rows(caption(*flags, "--names", tmp_path / "names.txt")[1])[0]["keywords"][0] in OWN_NAMES
+    assert "other names" in caption(*flags, "--names", tmp_path / "names.txt", "--output", tmp_path / "out.csv")[2]
+
+
 def test_an_output_file_is_taken_up_where_it_was_cut(caption, photos, tmp_path):
     output = tmp_path / "out" / "captions.jsonl"
     assert caption(photos, "--output", output)[:2] == (0, "")
@@ -88,6 +102,7 @@ def test_the_users_file_is_not_overwritten(caption, photos, tmp_path):
         (["--imagefolder"], "takes one folder"),
         (["--keywords", "3"], "keywords"),
         (["--names", "absent.txt"], "absent.txt"),
+        (["--num-captions", "1000000"], "1,000"),
     ],
 )
 def test_a_mistake_gets_one_line(flags, message, caption, photos):

@@ -1,6 +1,7 @@
 """The demo, in headless Chromium."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -8,17 +9,19 @@ from urllib.parse import urlparse
 
 import pytest
 from helpers import needs, noise, unavailable
+from open_folder import OWN_NAMES, save_open_model
 from PIL import Image
 
 
 @pytest.fixture(scope="module")
-def _browser_page(model_folder):
+def _browser_page(tmp_path_factory):
     needs("gradio", "playwright")
     if not (chromium := shutil.which("chromium")):
         unavailable("needs Chromium")
     from playwright.sync_api import expect, sync_playwright
 
     expect.set_options(timeout=60_000)
+    model_folder = save_open_model(tmp_path_factory.mktemp("open"))
     command = [sys.executable, "-m", "hf_caption", "demo", "--model", model_folder]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server, sync_playwright() as driver:
         try:
@@ -57,10 +60,12 @@ def test_a_photo_is_captioned_in_both_modes_and_its_boxes_can_be_edited(page, tm
     expect(captions).to_have_count(2)
     expect(page.get_by_text(" ms")).to_have_count(2)
     expect(boxes).not_to_be_empty()
+    expect(page.locator(".keyword").first).to_be_visible()
+    expect(page.get_by_text("a person should review")).to_have_count(2)
 
     held = []
     page.route("**/queue/join*", lambda route: held.append(route), times=1)
-    boxes.fill('NP:"a red bus" VP:2')
+    boxes.fill("NP:“A red bus,” VP:2")
     with page.expect_request("**/queue/join*"):
         page.get_by_role("button", name="Fill these boxes").click()
     boxes.fill("<b>NP</b>")  # typed while the request is on its way
@@ -69,6 +74,11 @@ def test_a_photo_is_captioned_in_both_modes_and_its_boxes_can_be_edited(page, tm
     expect(captions.locator(".VP").first).to_have_css("background-color", "rgb(255, 223, 186)")
     boxes.press("Enter")
     expect(page.get_by_role("alert")).to_contain_text("Cannot read boxes at '<b>NP</b>'")
+
+    page.get_by_label("Your own names").fill("\n".join(OWN_NAMES))
+    boxes.fill("")
+    boxes.press("Enter")
+    expect(page.locator(".keyword").first).to_have_text(re.compile("|".join(OWN_NAMES)))
 
 
 def test_any_file_gets_a_preview_and_captions_or_else_its_cause(page, tmp_path):

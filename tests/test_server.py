@@ -15,6 +15,7 @@ from urllib.parse import urlparse
 
 import pytest
 from helpers import needs, noise
+from open_folder import save_open_model
 
 from hf_caption import Captioner, InputError
 from hf_caption.serving import serve
@@ -222,6 +223,30 @@ def test_a_schema_is_filled_by_its_names():
     assert fill_schema(tags, FACTS) == {"tags": ["dog"], "Alt": "a dog"}
     nested = having(labels={"items": {"$ref": "#/$defs/Label"}}) | {"$defs": {"Label": having(label={})}}
     assert fill_schema(nested, FACTS) == {"labels": [{"label": "dog"}, {"label": "lawn"}]}
+
+
+def test_photoprisms_requests_get_captions_and_labels(tmp_path):
+    number = {"type": "number", "minimum": 0, "maximum": 1}
+    label = having(name={"type": "string", "minLength": 1}, confidence=number, topicality=number)
+    schema = having(labels={"type": "array", "items": label | {"additionalProperties": False}, "default": []})
+    ollama = {"id": "1", "model": "gemma3:latest", "suffix": "", "stream": False, "images": [ENCODED], "options": {}}
+    parts = [
+        {"type": "input_text", "text": "Label it."},
+        {"type": "input_image", "image_url": DATA_URL, "detail": "low"},
+    ]
+    openai = {"model": "gpt-5-mini", "input": [{"role": "user", "type": "message", "content": parts}]}
+    openai |= {
+        "reasoning": {"effort": "low"},
+        "text": {"format": {"type": "json_schema", "name": "v1", "schema": schema}},
+    }
+    with running(save_open_model(tmp_path)) as server:
+        row = server.send("/caption?keywords=5&details=true", PHOTO)[1]
+        labels = [{"name": word, "confidence": row["trust"], "topicality": row["trust"]} for word in row["keywords"]]
+        assert labels and server.send("/caption?keywords=1", PHOTO)[1]["keywords"] == row["keywords"][:1]
+        assert server.send("/api/generate", ollama)[1]["response"] == row["caption"]
+        assert json.loads(server.send("/api/generate", ollama | {"format": "json"})[1]["response"])["labels"] == labels
+        (message,) = server.send("/v1/responses", openai)[1]["output"]
+        assert json.loads(message["content"][0]["text"]) == {"labels": labels}
 
 
 @pytest.mark.parametrize(

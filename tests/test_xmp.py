@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from helpers import needs, noise, unavailable
+from open_folder import save_open_model
 from PIL import Image
 
 from hf_caption.inference import caption
@@ -115,9 +116,11 @@ def test_a_file_that_cannot_be_written_spoils_one_row():
     assert Path("b %d.png.xmp").read_text() == "my notes"
 
 
-def test_a_run_writes_its_captions(model_folder):
-    rows = list(caption(PHOTOS, model=model_folder, backend="torch", xmp="embed", sentence=True))
-    assert [tags["Description"] for tags in read(*PHOTOS)] == [row["caption"] for row in rows]
+def test_a_run_writes_its_captions_and_any_keywords_that_the_model_has(model_folder, tmp_path):
+    (row,) = caption(PHOTOS[0], model=save_open_model(tmp_path), backend="torch", xmp="sidecar")
+    assert exiftool("-s3", "-sep", "|", "-Subject", "./-a.xmp").decode().strip() == "|".join(row["keywords"]) != ""
+    rows = list(caption(PHOTOS[1:], model=model_folder, backend="torch", xmp="embed", sentence=True))
+    assert [tags["Description"] for tags in read(*PHOTOS[1:])] == [row["caption"] for row in rows]
 
 
 WRITER = """
