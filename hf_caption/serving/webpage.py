@@ -34,9 +34,10 @@ _STYLE = BOX_STYLE + (
     ".keyword{border:1px solid #888;border-radius:1em;padding:1px 8px;white-space:nowrap}"
     ".review,[role=alert]{border-left:4px solid #c2410c;padding-left:8px}"
 )
-# These two run in the browser, where they see what the user has typed since the request was sent.
+# These run in the browser, where they see what the user has typed since the request was sent.
 _CLEAR = "() => ''"
 _KEEP_EDIT = "(found, typed) => typed.trim() ? typed : found"
+_CLEAR_UNLESS_EDITED = "(found, typed) => typed === found ? '' : typed"
 
 
 class _Demo:
@@ -121,6 +122,7 @@ def _page(logic: _Demo) -> Any:
                 label = "Fill these boxes" if logic.modes else "Caption again"
                 fill = gr.Button(label, variant="primary", visible=bool(logic.modes) or logic.has_names)
         file.upload(None, None, boxes, js=_CLEAR)
+        names.input(None, [found, boxes], boxes, js=_CLEAR_UNLESS_EDITED)  # a new name may need other boxes
         uploaded = file.upload(  # the drop zone is emptied, so that it takes the next photo
             lambda path, text: (None, *logic.upload(path, text or "")),
             [file, names],
