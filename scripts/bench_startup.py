@@ -1,34 +1,49 @@
-"""Time a fresh process to its first caption, beside one that only loads the backbone through transformers."""
+"""Time a fresh process to its first caption, with warm caches, beside an earlier checkout. Give its peak memory too."""
 
 import argparse
-import statistics
+import os
 import subprocess
 import sys
 import time
 from pathlib import Path
 
-from study import write_results
+HERE = Path(__file__).resolve().parent.parent
 
-BACKBONE = "from transformers import SiglipVisionModel as M; M.from_pretrained('google/siglip-base-patch16-224')"
+
+def first_caption(checkout: Path, arguments: list[str]) -> dict[str, float]:
+    command, start = [sys.executable, "-m", "hf_caption", "caption", *arguments], time.perf_counter()
+    with subprocess.Popen(command, cwd=checkout, stdout=subprocess.PIPE) as process:
+        assert process.stdout is not None and b'"caption"' in process.stdout.readline()
+        seconds = time.perf_counter() - start
+        usage = os.wait4(process.pid, 0)[2]
+    return {"ms": 1000 * seconds, "peak_mb": usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("photo")
+    parser.add_argument("photo", type=Path)
+    parser.add_argument("--release", type=Path, required=True, help="a checkout of commit aca3593")
+    parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--output", type=Path, required=True)
     arguments = parser.parse_args()
-    caption = ["-m", "hf_caption", "caption", arguments.photo]
-    commands = {"backbone alone": ["-c", BACKBONE], "torch": caption, "onnx": [*caption, "--backend", "onnx"]}
-    times: dict[str, list[float]] = {name: [] for name in commands}
-    for _ in range(4):  # the first round fills the caches
-        for name, command in commands.items():
-            start = time.perf_counter()
-            subprocess.run([sys.executable, *command], check=True, capture_output=True)
-            times[name].append(time.perf_counter() - start)
-    medians = {name: statistics.median(each[1:]) for name, each in times.items()}
-    write_results(
-        arguments.output, {n: {"seconds": s, "ratio": s / medians["backbone alone"]} for n, s in medians.items()}
-    )
+    photo = str(arguments.photo.resolve())
+    systems = {
+        "release": (arguments.release, [photo]),
+        "boficap": (HERE, [photo]),
+        "boficap-fast": (HERE, [photo, "--model", "boficap-fast"]),
+    }
+    rounds: dict[str, list[dict[str, float]]] = {name: [] for name in systems}
+    for _ in range(1 + arguments.repeats):  # the first round fills the caches
+        for name, system in systems.items():
+            rounds[name].append(first_caption(*system))
+
+    # These import torch. Any sooner, a child's peak memory would start from this process's.
+    from study import write_results
+
+    from hf_caption.benchmarks.throughput import summary
+
+    baselines = {"against_release": rounds["release"][1:]}
+    write_results(arguments.output, {name: summary(each[1:], baselines) for name, each in rounds.items()})
 
 
 if __name__ == "__main__":

@@ -2,11 +2,11 @@
 
 import platform
 from collections.abc import Sequence
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import torch
-import transformers
 
 from ..devices import choose_device
 from ..files import PathLike
@@ -27,38 +27,40 @@ def _hardware(device: torch.device) -> str:
     return f"{name} ({kind}), {torch.get_num_threads()} threads"
 
 
+def describe_machine(device: torch.device) -> dict[str, Any]:
+    libraries = ("torch", "transformers", "onnxruntime")
+    return {"hardware": _hardware(device), "versions": {name: version(name) for name in libraries}}
+
+
 def bench(
     *,
     photos: PathLike | None = None,
     models: Sequence[str] = (),
+    peers: Sequence[str] = (),
     repeats: int | None = None,
     batch_size: int | None = None,
     device: str | None = None,
 ) -> dict[str, Any]:
-    """Time the decoders at the paper's size, or with `photos`, file to text beside BLIP-base and ViT-GPT2.
+    """Time the decoders at the paper's size, or with `photos`, file to text beside today's captioners.
 
     Args:
-        photos: A folder, whose first 16 photos are captioned in batches of 1 and of 16. This starts processes,
-            so a script must call it under `if __name__ == "__main__"`.
+        photos: A folder, whose first 16 photos are captioned in batches of 1 and of 16.
         models: What to time on the photos; the bundled BoFiCap models unless given.
+        peers: What to time beside stock BLIP-base: "BLIP-base int8" and "ViT-GPT2" unless given.
+            "SmolVLM-256M" is downloaded.
         repeats: Timed rounds, of which the median is taken: 50 for the decoders, and 3 for photos.
-        batch_size: For the decoders; 1 unless given.
+        batch_size: For the decoders, 1 unless given. For photos, the only size to time.
     """
     check_count("repeats", repeats)
     check_count("batch_size", batch_size)
     where = choose_device(device)
-    about = {
-        "hardware": _hardware(where),
-        "versions": {"torch": torch.__version__, "transformers": transformers.__version__},
-    }
+    about = describe_machine(where)
     if photos is None:
-        if models:
+        if models or peers:
             raise InputError("Models are timed on photos: name a folder of them with --photos.")
         return about | time_decoders(repeats or 50, batch_size or 1, where)
-    if batch_size is not None:
-        raise InputError("Photos are timed in batches of 1 and of 16: leave out --batch-size.")
     # A folder in the working directory must not stand in for the bundled model of its name.
     sources = {name: name for name in models} or {
         name: default_model(name) for name in bundled_names() if name.startswith("boficap")
     }
-    return about | file_to_text(photos, sources, repeats or 3, device)
+    return about | file_to_text(photos, sources, repeats or 3, device, peers, batch_size)

@@ -3,122 +3,116 @@
 Each system lives in a process of its own, so that it has its own peak memory, and the systems take turns.
 """
 
+import json
 import statistics
+import subprocess
 import sys
-import time
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack
-from importlib.util import find_spec
+from contextlib import ExitStack, closing, suppress
 from itertools import cycle, islice
-from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
-import torch
 from tqdm import tqdm
 
-from ..devices import choose_device, choose_dtype
+from ..devices import choose_device
 from ..files import PathLike
 from ..inference.captioner import Captioner
 from ..inference.listing import list_images
 from ..models.errors import InputError
-from .peers import PEERS, TOKENS, Peer
+from .peers import PEERS, TOKENS
 
 PHOTOS = 16
 BATCH_SIZES = (1, 16)
+BASELINE = "BLIP-base"
+_FEW = 4  # photos for a warm-up, and for a peer at batch 1
 
 
-class _Ours:
-    def __init__(self, name: str, backend: str, device: str | None) -> None:
-        self.captioner = Captioner(name, backend=backend, device=device)
-        self.model, self.processor = self.captioner._model, self.captioner._processor
-        self.backbone = self.model.backbone
-
-    def pixels(self, files: Sequence[str]) -> torch.Tensor:
-        return self.processor(images=list(files), return_tensors="pt")["pixel_values"]
-
-    def caption(self, files: Sequence[str], batch_size: int) -> None:
-        self.captioner.batch_size = batch_size
-        for rows in self.captioner.batches(files):
-            if errors := [row["error"] for row in rows if "error" in row]:
-                raise InputError(errors[0])
+def worker_command(name: str, backend: str | None, device: str | None = None) -> list[str]:
+    """One of our models under a back end, or with None, a peer."""
+    return [sys.executable, "-m", f"{__package__}.worker", json.dumps([name, backend, device])]
 
 
-_system: Any = None  # a worker process's own
+class Worker:
+    """A process that answers as `worker.py` does."""
+
+    def __init__(self, command: Sequence[str]) -> None:
+        self.process: Any = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+
+    def measure(self, files: Sequence[str], batch_size: int) -> dict[str, Any]:
+        with suppress(BrokenPipeError):  # its last answer says why
+            print(json.dumps([files, batch_size]), file=self.process.stdin, flush=True)
+        answer = json.loads(self.process.stdout.readline() or '{"error": "A timed process ended early."}')
+        if "error" in answer:
+            raise InputError(answer["error"])
+        return answer | {"peak_mb": self._peak_megabytes()}
+
+    def _peak_megabytes(self) -> float | None:
+        """`ru_maxrss` would count the parent's memory too."""
+        if sys.platform != "linux":
+            return None
+        return int(Path(f"/proc/{self.process.pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+
+    def close(self) -> None:
+        self.process.kill()
+        with suppress(BrokenPipeError):
+            self.process.communicate()
 
 
-def _load(name: str, backend: str, device: str | None) -> None:
-    global _system
-    where = choose_device(device)
-    _system = Peer(name, where, choose_dtype(None, where)) if name in PEERS else _Ours(name, backend, device)
-
-
-def _now() -> float:
-    if _system.model.device.type != "cpu":
-        torch.accelerator.synchronize()
-    return time.perf_counter()
-
-
-def _peak_megabytes() -> float | None:
-    """`ru_maxrss` would count the parent's memory too."""
-    if sys.platform != "linux":
-        return None
-    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
-
-
-@torch.inference_mode()
-def _measure(files: Sequence[str], batch_size: int) -> dict[str, Any]:
-    """Milliseconds a photo. Decoding files is timed apart as well, since the whole may overlap it with the model."""
-    marks: list[float] = []
-    start = _now()
-    _system.pixels(files)
-    decode = _now() - start
-    with (
-        _system.backbone.register_forward_pre_hook(lambda *_: marks.append(_now())),
-        _system.backbone.register_forward_hook(lambda *_: marks.append(_now())),
-    ):
-        generate, spent = _system.model.generate, []
-
-        def timed(*args: Any, **kwargs: Any) -> Any:
-            start, output = _now(), generate(*args, **kwargs)
-            spent.append(_now() - start)
-            return output
-
-        _system.model.generate, start = timed, _now()
-        _system.caption(files, batch_size)
-        whole = _now() - start
-        del _system.model.generate
-    backbone = sum(marks[1::2]) - sum(marks[::2])
-    seconds = {"ms": whole, "decode_ms": decode, "backbone_ms": backbone, "decoder_ms": sum(spent) - backbone}
-    return {name: 1000 * value / len(files) for name, value in seconds.items()} | {"peak_mb": _peak_megabytes()}
-
-
-def file_to_text(photos: PathLike, models: Mapping[str, str], repeats: int, device: str | None) -> dict[str, Any]:
-    """`models` leads from each model's label to its folder or name."""
-    files = list(islice(cycle(list_images([photos])), PHOTOS))
-    backends = ["torch", "onnx"] if find_spec("onnxruntime") and choose_device(device).type == "cpu" else ["torch"]
-    systems = {f"{name}, {backend}": (source, backend) for name, source in models.items() for backend in backends}
-    for name, backend in systems.values():
-        Captioner(name, backend=backend, device=device)  # what is done once, such as an export, counts for no system
-    systems |= {name: (name, "torch") for name in PEERS}
-    results: dict[str, Any] = {}
+def take_turns(
+    commands: Mapping[str, Sequence[str]], files: Sequence[str], batch_sizes: Sequence[int], repeats: int
+) -> dict[str, dict[str, list[dict[str, Any]]]]:
+    """For each batch size and each system, the measures of each round."""
+    results: dict[str, dict[str, list[dict[str, Any]]]] = {}
     with ExitStack() as stack:
-        workers = {label: stack.enter_context(ProcessPoolExecutor(1, get_context("spawn"))) for label in systems}
-        for label, worker in workers.items():
-            worker.submit(_load, *systems[label], device).result()
-        for size in BATCH_SIZES:
-            rounds: dict[str, list[dict[str, Any]]] = {label: [] for label in systems}
-            for worker in workers.values():
-                worker.submit(_measure, files[: min(size, 2 * torch.get_num_threads())], size).result()  # a warm-up
+        workers = {label: stack.enter_context(closing(Worker(command))) for label, command in commands.items()}
+        for size in batch_sizes:
+            rounds = results[f"batch {size}"] = {label: [] for label in workers}
+            for label, worker in workers.items():
+                worker.measure(files[: min(size, _FEW) if label in PEERS else size], size)  # a warm-up
             for _ in tqdm(range(repeats), desc=f"Batch {size}", unit="round", leave=False, disable=None):
                 for label, worker in workers.items():
-                    rounds[label].append(worker.submit(_measure, files, size).result())
-            rows = {
-                label: each[-1] | {key: statistics.median(row[key] for row in each) for key in each[0] if "ms" in key}
-                for label, each in rounds.items()
-            }
-            results[f"batch {size}"] = {
-                label: row | {"speedup": rows["BLIP-base"]["ms"] / row["ms"]} for label, row in rows.items()
-            }
-    return {"settings": {"photos": PHOTOS, "peer_tokens": TOKENS, "repeats": repeats}, "file_to_text": results}
+                    rounds[label].append(worker.measure(files[:_FEW] if label in PEERS and size == 1 else files, size))
+    return results
+
+
+def summary(rounds: list[dict[str, Any]], baselines: Mapping[str, list[dict[str, Any]]]) -> dict[str, Any]:
+    """Medians and ranges. Under the name of each baseline, the ratios of its time to this one's, round by round."""
+    times = [row["ms"] for row in rounds]
+    result = rounds[-1] | {key: statistics.median(row[key] for row in rounds) for key in rounds[0] if "ms" in key}
+    result["ms_range"] = [min(times), max(times)]
+    for name, baseline in baselines.items():
+        ratios = [row["ms"] / ms for row, ms in zip(baseline, times, strict=True)]
+        result |= {name: statistics.median(ratios), f"{name}_range": [min(ratios), max(ratios)]}
+    return result
+
+
+def first_photos(folder: PathLike, count: int = PHOTOS) -> list[str]:
+    """A folder of fewer gives them again."""
+    return list(islice(cycle(list_images([folder])), count))
+
+
+def file_to_text(
+    photos: PathLike,
+    models: Mapping[str, str],
+    repeats: int,
+    device: str | None,
+    peers: Sequence[str] = (),
+    batch_size: int | None = None,
+) -> dict[str, Any]:
+    """`models` leads from each model's label to its folder or name. BLIP-base always runs."""
+    if unknown := [name for name in peers if name not in PEERS]:
+        raise InputError(f"No peer is called {unknown[0]!r}. There are: {', '.join(PEERS)}.")
+    files, on_cpu = first_photos(photos, max(PHOTOS, batch_size or 0)), choose_device(device).type == "cpu"
+    commands = {}
+    for label, source in models.items():
+        for backend in ("torch", "onnx") if on_cpu else ("torch",):
+            Captioner(source, backend=backend, device=device)  # what is done once, such as an export, counts for none
+            commands[f"{label}, {backend}"] = worker_command(source, backend, device)
+    usual = ("BLIP-base int8", "ViT-GPT2") if on_cpu else ("ViT-GPT2",)
+    commands |= {name: worker_command(name, None, device) for name in (BASELINE, *(peers or usual))}
+    results = {
+        batch: {label: summary(each, {"speedup": rounds[BASELINE]}) for label, each in rounds.items()}
+        for batch, rounds in take_turns(commands, files, [batch_size] if batch_size else BATCH_SIZES, repeats).items()
+    }
+    return {"settings": {"photos": len(files), "peer_tokens": TOKENS, "repeats": repeats}, "file_to_text": results}

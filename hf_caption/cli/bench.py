@@ -12,8 +12,15 @@ _PARTS = {"ms": "ms a photo", "decode_ms": "decode", "backbone_ms": "backbone", 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--photos", metavar="DIR", help="a folder of full-size photos")
     parser.add_argument("--model", dest="models", action="append", default=[], help="a model to time on the photos")
+    parser.add_argument(
+        "--peer",
+        dest="peers",
+        action="append",
+        default=[],
+        help="to time beside BLIP-base: 'BLIP-base int8' and ViT-GPT2 (the default), or SmolVLM-256M",
+    )
     parser.add_argument("--repeats", type=int, help="timed rounds, after a warm-up (default: 50, or 3 with --photos)")
-    parser.add_argument("--batch-size", type=int, help="for the decoders (default: 1)")
+    parser.add_argument("--batch-size", type=int, help="default: 1 for the decoders, and both 1 and 16 for photos")
     parser.add_argument("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
     add_json_flag(parser)
 
@@ -30,13 +37,14 @@ def _print_decoders(result: dict[str, Any]) -> None:
 
 
 def _print_photos(result: dict[str, Any]) -> None:
-    print("The peers have random weights, and are forced to write their tokens.")
+    print("The peers are forced to write their tokens. The last column is the range of the ratio over the rounds.")
     for batch, rows in result["file_to_text"].items():
         print(f"\n{batch:<24}" + "".join(f"{label:>12}" for label in (*_PARTS.values(), "peak MB", "vs BLIP")))
         for name, row in rows.items():
             peak = "-" if row["peak_mb"] is None else f"{row['peak_mb']:.0f}"
+            parts = "".join(f"{row[key]:>12.1f}" for key in _PARTS)
             print(
-                f"{name:<24}" + "".join(f"{row[key]:>12.1f}" for key in _PARTS) + f"{peak:>12}{row['speedup']:>11.1f}x"
+                f"{name:<24}{parts}{peak:>12}{row['speedup']:>11.1f}x", "[{:.1f}, {:.1f}]".format(*row["speedup_range"])
             )
 
 

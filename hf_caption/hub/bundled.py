@@ -3,8 +3,12 @@
 Only assembling and loading import torch.
 """
 
+import logging
 import os
+import re
 import shutil
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,7 +16,7 @@ from filelock import FileLock
 
 from ..files import PathLike, atomically, cache_folder
 from ..models.errors import InputError
-from .folders import SETTINGS, check_folder, digest, read_settings
+from .folders import SETTINGS, check_folder, check_weights, digest, read_settings, weight_files
 
 if TYPE_CHECKING:
     import torch
@@ -20,6 +24,9 @@ if TYPE_CHECKING:
     from ..models.modeling_base import CaptionModel
     from ..models.processing import CaptionProcessor
 
+logger = logging.getLogger(__name__)
+
+ADAPTER_CONFIG = "adapter_config.json"
 BUNDLES = Path(__file__).parent / "bundles"
 WEIGHTS = "trained.safetensors"
 
@@ -45,12 +52,16 @@ def default_model(name: str = "boficap") -> str:
     if not _is_whole(folder):
         from .assembly import assemble
 
-        with FileLock(f"{folder}.lock"):
-            if not _is_whole(folder):
-                shutil.rmtree(folder, ignore_errors=True)
-                with atomically(folder) as scratch:
-                    assemble(BUNDLES / name, scratch)
+        _make(folder, partial(assemble, BUNDLES / name))
     return str(folder)
+
+
+def _make(folder: Path, write: Callable[[Path], None]) -> None:
+    with FileLock(f"{folder}.lock"):
+        if not _is_whole(folder):  # another process may have been first
+            shutil.rmtree(folder, ignore_errors=True)
+            with atomically(folder) as scratch:
+                write(scratch)
 
 
 def _is_whole(folder: Path) -> bool:
@@ -61,10 +72,14 @@ def _is_whole(folder: Path) -> bool:
     return True
 
 
+def is_model_folder(name: PathLike) -> bool:
+    return any(Path(name, file).is_file() for file in ("config.json", ADAPTER_CONFIG))
+
+
 def resolve_model(name: PathLike | None) -> str:
     """A folder or a Hub id. None is the default model."""
     name = default_model() if name is None else os.fspath(name)
-    if Path(name, "config.json").is_file():
+    if is_model_folder(name):
         return name
     if name in bundled_names():
         return default_model(name)
@@ -77,9 +92,14 @@ def resolve_model(name: PathLike | None) -> str:
 
 
 def model_folder(name: PathLike | None) -> Path:
-    """The folder of an hf-caption model, with every file whole. A Hub model is downloaded."""
+    """The folder of an hf-caption model, with every file whole.
+
+    A Hub model is downloaded, and a peft adapter is merged with its base model in the cache.
+    """
     source = resolve_model(name)
     folder = Path(source) if Path(source).is_dir() else _download(source)
+    if (folder / ADAPTER_CONFIG).is_file() and not weight_files(folder)[0].is_file():
+        return _merged(folder)
     check_folder(folder, source)
     return folder
 
@@ -89,15 +109,43 @@ def _download(repo_id: str) -> Path:
     from huggingface_hub.errors import HFValidationError
 
     try:
-        folder = Path(snapshot_download(repo_id, allow_patterns="config.json"))
-        if "format_version" in read_settings(folder / "config.json"):  # another library's weights are left there
-            folder = Path(snapshot_download(repo_id, allow_patterns=[*SETTINGS, "model*.safetensors*", "README.md"]))
+        folder = Path(snapshot_download(repo_id, allow_patterns=["config.json", ADAPTER_CONFIG]))
+        # The weights of another library's model are left there.
+        if (folder / ADAPTER_CONFIG).is_file() or "format_version" in read_settings(folder / "config.json"):
+            folder = Path(snapshot_download(repo_id, allow_patterns=[*SETTINGS, "*model*.safetensors*", "README.md"]))
     except (OSError, HFValidationError) as error:
         raise OSError(
             f"{repo_id} is no folder here, and cannot be downloaded from the Hub: check the name and the connection. "
             f"({str(error).splitlines()[0]})"
         ) from error
     return folder
+
+
+def _merged(adapter: Path) -> Path:
+    base, weights = _base_of(adapter), adapter / "adapter_model.safetensors"
+    check_weights(weights)
+    own = [path for name in (*SETTINGS, ADAPTER_CONFIG) if (path := adapter / name).is_file()]
+    files = [*own, weights, *(base / name for name in SETTINGS), *weight_files(base)]
+    folder = cache_folder("models") / f"merged-{digest(files)}"
+    if not _is_whole(folder):
+        from .adapters import merge_adapter
+
+        _make(folder, partial(merge_adapter, adapter, base))
+    return folder
+
+
+def _base_of(adapter: Path) -> Path:
+    """An adapter of a bundled model names that model's folder in the cache of the machine that trained it."""
+    name = read_settings(adapter / ADAPTER_CONFIG).get("base_model_name_or_path")
+    if not isinstance(name, str) or not name or Path(name).resolve() == adapter.resolve():
+        raise InputError(f"{adapter / ADAPTER_CONFIG} names no base model: set base_model_name_or_path in it.")
+    cached = re.search(r"models[/\\](([\w-]+)-[0-9a-f]{16})[/\\]?$", name)
+    if cached is None or cached[2] not in bundled_names() or is_model_folder(name):
+        return model_folder(name)
+    base = Path(default_model(cached[2]))
+    if base.name != cached[1]:
+        logger.warning(f"{adapter} was trained with another version of hf-caption, whose {cached[2]} may differ.")
+    return base
 
 
 def load_model(

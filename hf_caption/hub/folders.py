@@ -43,12 +43,16 @@ def check_folder(folder: Path, name: object = None) -> None:
     for file in SETTINGS[1:]:
         read_settings(folder / file)
     for path in weight_files(folder):
-        if not path.is_file():
-            raise OSError(f"The model's file {path} is missing: fetch it again.")
-        try:
-            safe_open(path, "numpy")  # this holds the file's size against its header
-        except SafetensorError:
-            raise OSError(f"The model's file {path} is damaged or cut short: fetch it again.") from None
+        check_weights(path)
+
+
+def check_weights(path: Path) -> None:
+    if not path.is_file():
+        raise OSError(f"The model's file {path} is missing: fetch it again.")
+    try:
+        safe_open(path, "numpy")  # this holds the file's size against its header
+    except SafetensorError:
+        raise OSError(f"The model's file {path} is damaged or cut short: fetch it again.") from None
 
 
 def digest(paths: Iterable[Path], *settings: object) -> str:

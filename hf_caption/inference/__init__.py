@@ -9,11 +9,12 @@ if TYPE_CHECKING:
     from .attention import attention_picture
     from .bulk import caption
     from .captioner import Captioner
+    from .exporting import export
     from .runtime import use_onnx
 
     demo: Callable[..., None]
 
-__all__ = ["Captioner", "attention_picture", "caption", "demo", "use_onnx"]
+__all__ = ["Captioner", "attention_picture", "caption", "demo", "export", "use_onnx"]
 
 __getattr__, __dir__ = lazy_exports(
     __name__,
@@ -22,6 +23,7 @@ __getattr__, __dir__ = lazy_exports(
         "attention_picture": ".attention",
         "caption": ".bulk",
         "demo": "..serving",  # released under this package's name
+        "export": ".exporting",
         "use_onnx": ".runtime",
     },
 )

@@ -1,5 +1,6 @@
 """The choice between PyTorch and ONNX Runtime, and the cache of exports. None of this needs torch."""
 
+import logging
 from collections.abc import Callable
 from pathlib import Path
 
@@ -9,7 +10,10 @@ from ..devices import finds_gpu
 from ..files import atomically
 from ..models.errors import InputError
 
+logger = logging.getLogger(__name__)
+
 BACKENDS = ("auto", "torch", "onnx")
+SMALL_MODEL = 8 << 20  # bytes of weights: up to here int8 gains nothing, and "auto" stays exact
 
 
 def check_backend(backend: str) -> None:
@@ -26,6 +30,11 @@ def wants_onnx(backend: str, device: object, dtype: str | None) -> bool:
     if backend == "auto":
         return dtype is None and (is_cpu or (device is None and not finds_gpu()))
     return backend == "onnx"
+
+
+def warn_of_fallback(part: str, error: Exception) -> None:
+    cause = (str(error).strip() or type(error).__name__).splitlines()[0]
+    logger.warning(f"The {part} runs in PyTorch, which is slower, because its export to ONNX failed: {cause}")
 
 
 def is_made(path: Path) -> bool:

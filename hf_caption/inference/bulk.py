@@ -162,11 +162,3 @@ def _reword(row: Row, prefix: str, suffix: str, sentence: bool) -> None:
         if sentence:
             text = text[:1].upper() + text[1:] + ("" if text.endswith((".", "!", "?")) else ".")
         each["caption"] = prefix + text + suffix
-
-
-def __getattr__(name: str) -> Any:
-    if name not in ("prepare", "caption_batches"):
-        raise AttributeError(name)
-    from . import timed
-
-    return getattr(timed, name)

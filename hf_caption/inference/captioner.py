@@ -1,31 +1,45 @@
 """The one path from photo to row, under the command, the server and the demo."""
 
 import functools
-import hashlib
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-import torch
-
-from ..devices import choose_device, choose_dtype
 from ..files import PathLike
-from ..hub.bundled import load_model
-from ..models.backbone import fingerprint
+from ..hub.bundled import is_model_folder, model_folder
+from ..hub.folders import digest, read_settings, weight_files
 from ..models.errors import InputError
-from ..models.images import ImageError
-from ..models.options import check_count
-from ..models.pipeline import describe
-from .runtime import use_backend
+from .backends import SMALL_MODEL, wants_onnx, warn_of_fallback
+from .batching import Row, as_many, caption_batches
+from .graph_cache import cached_onnx_model
+from .onnx_model import OnnxModel
+from .sessions import is_worker_process
 
-Row = dict[str, Any]
+if TYPE_CHECKING:
+    from .torch_model import TorchModel
+
+__all__ = ["Captioner", "Row"]
 
 
 class Captioner:
-    """A model that is loaded once, and turns images into rows."""
+    """A model that is loaded once, and turns images into rows. It pickles, without its weights.
+
+    Args:
+        model: A bundled model's name, a folder or a Hub id. The default model if None.
+        names: Your own names of things, which join the model's.
+        backend: "auto" is int8 ONNX Runtime on a CPU, and PyTorch on a GPU or with a `dtype`. Or "torch", or "onnx".
+        device: Where to run; a GPU if there is one, unless given.
+        dtype: The backbone's precision in PyTorch: "fp32" or "bf16". Unless given, bf16 on a GPU that has it.
+        batch_size: The images that are captioned together.
+
+    Example:
+
+    ```python
+    captioner = Captioner("boficap", names=["Bramley apple"])
+    captioner(["a.jpg", photo], details=True)
+    ```
+    """
 
     def __init__(
         self,
@@ -37,59 +51,89 @@ class Captioner:
         dtype: str | None = None,
         batch_size: int = 8,
     ) -> None:
-        check_count("batch_size", batch_size)
-        if backend == "onnx" and (device not in (None, "cpu") or dtype is not None):
-            raise InputError("The ONNX back end runs on the CPU in int8: leave out --device and --dtype.")
-        where = choose_device("cpu" if backend == "onnx" else device)
-        precision = choose_dtype(dtype, where)
-        self.batch_size, self.names = batch_size, list(names or ())
-        self._model, self._processor = load_model(model, where)
-        self._weights = fingerprint([], self._model.trained_state())
-        if self.names:
-            from ..hub.names import add_names
+        if type(batch_size) is not int or batch_size < 1:
+            raise InputError(f"batch_size must be a whole number, 1 or more, not {batch_size!r}.")
+        if isinstance(names, str | os.PathLike):
+            raise InputError(f"names must be a list, such as [{os.fspath(names)!r}].")
+        self._model = Path(model).resolve() if model and is_model_folder(model) else model
+        self._names = [] if names is None else list(names)
+        self._backend, self._device, self._dtype = backend, device, dtype
+        self.batch_size, self._process = batch_size, os.getpid()
+        self.check()  # this loads the model
 
-            add_names(self._model, self.names)
-        use_backend(self._model, self._processor, "torch" if backend == "auto" and dtype else backend)
-        if self._model.backbone is not None:
-            self._model.backbone.to(precision)
+    def __call__(self, images: Any, *, details: bool = False, keywords: int = 0, **generate_kwargs: Any) -> list[Row]:
+        """A row for each image, be it one or many: a path, URL, bytes, array, PIL image or `datasets` image.
+
+        A row holds the `caption`, or the `error` of an image that cannot be read. `image` is its path, if it has one.
+
+        Args:
+            details: Add `confidence` and, where the model has them, `boxes`, `trust`, `review` and `kind`.
+            keywords: Add at most this many `keywords`, the surest first.
+            generate_kwargs: For `generate`. With `num_return_sequences`, further captions come as `alternatives`.
+        """
+        batches = self.batches(as_many(images), details=details, keywords=keywords, **generate_kwargs)
+        return [row for rows in batches for row in rows]
+
+    def batches(self, images: Iterable[Any], *, details: bool = False, **options: Any) -> Iterator[list[Row]]:
+        """The same rows a batch at a time, as you iterate. The next batch's files are decoded meanwhile."""
+        options = {name: value for name, value in options.items() if value is not None}
+        model = self._model_for(options)
+        describe = functools.partial(model.describe, **options)
+        return caption_batches(
+            images, model.pixels, describe, batch_size=self.batch_size, details=details, readers=model.readers
+        )
+
+    def check(self, *, details: bool = False, **options: Any) -> None:
+        """Raise the error that a call with these options would raise, without waiting for an image."""
+        self.batches((), **options)
 
     @functools.cached_property
     def identity(self) -> str:
-        return hashlib.sha256(repr((self._weights, self.names)).encode()).hexdigest()[:16]
+        """A name for the model's weights and names, whatever its folder, its back end and the machine."""
+        config, processor = (read_settings(self._folder / name) for name in ("config.json", "processor_config.json"))
+        shape = processor.get("image_size"), config.get("kept_patches")
+        return digest(weight_files(self._folder), shape, ascii(self._names))
 
-    def check(self, *, details: bool = False, keywords: int = 0, **generate_kwargs: Any) -> None:
-        check_count("keywords", keywords, least=0)
-        self._model.check_arguments(keywords=keywords or None, **generate_kwargs)
-        if not isinstance(generate_kwargs.get("boxes"), str | None):
-            raise InputError("boxes must be one text for all images here. The pipeline takes a list.")
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy loads the model when it is first called. `datasets` keys its cache on this, so it holds `identity`."""
+        state = vars(self) | {"identity": self.identity, "_process": None}
+        return {name: value for name, value in sorted(state.items()) if name not in ("_folder", "_onnx", "_torch")}
 
-    def __call__(self, images: Any, **options: Any) -> list[Row]:
-        images = images if isinstance(images, list | tuple) else [images]
-        return [row for rows in self.batches(images, **options) for row in rows]
+    def _model_for(self, options: dict[str, Any]) -> "OnnxModel | TorchModel":
+        if self._onnx is not None and self._onnx.serves(**options):
+            return self._onnx
+        if self._process != os.getpid() and is_worker_process():
+            import torch
 
-    def batches(
-        self, images: Iterable[Any], *, details: bool = False, keywords: int = 0, **generate_kwargs: Any
-    ) -> Iterator[list[Row]]:
-        self.check(keywords=keywords, **generate_kwargs)
-        arguments, remaining = generate_kwargs | {"keywords": keywords or None}, iter(images)
-        with ThreadPoolExecutor(1 + torch.get_num_threads() // 8) as pool:
-            coming = [pool.submit(self._read, image) for image in islice(remaining, self.batch_size)]
-            while found := [future.result() for future in coming]:
-                coming = [pool.submit(self._read, image) for image in islice(remaining, self.batch_size)]
-                if good := [(row, pixels) for row, pixels in found if pixels is not None]:
-                    batch = torch.from_numpy(np.stack([pixels for _, pixels in good]))
-                    with torch.inference_mode():
-                        output = self._model.generate(batch, return_dict_in_generate=True, **arguments)
-                    for (row, _), group in zip(good, describe(output, self._processor, len(good)), strict=True):
-                        plain = [{key: each[key] for key in ("caption", "keywords") if key in each} for each in group]
-                        first, *others = group if details else plain
-                        row |= first | ({"alternatives": others} if others else {})
-                yield [row for row, _ in found]
+            torch.set_num_threads(1)  # a pool's workers share the cores, and a forked one would wait for lost threads
+        model = self._torch
+        model.check(**options)
+        if self._onnx is not None:
+            model.use_graph(self._onnx.backbone)
+        return model
 
-    def _read(self, image: Any) -> tuple[Row, np.ndarray | None]:
-        name = image.get("path") if isinstance(image, dict) else image
-        row: Row = {"image": os.fspath(name)} if isinstance(name, str | os.PathLike) else {}
+    @functools.cached_property
+    def _folder(self) -> Path:
+        return model_folder(self._model)
+
+    @functools.cached_property
+    def _onnx(self) -> OnnxModel | None:
+        if not wants_onnx(self._backend, self._device, self._dtype):
+            return None
+        if self._backend == "onnx":
+            return cached_onnx_model(self._folder, self._names)
+        if sum(path.stat().st_size for path in weight_files(self._folder)) <= SMALL_MODEL:
+            return None
         try:
-            return row, self._processor.pixels(image)
-        except ImageError as error:
-            return row | {"error": str(error)}, None
+            return cached_onnx_model(self._folder, self._names)
+        except Exception as error:  # exporters raise many kinds
+            self._torch.check()  # a fault of the model itself is raised here
+            warn_of_fallback("model", error)
+            return None
+
+    @functools.cached_property
+    def _torch(self) -> "TorchModel":
+        """Under ONNX Runtime, it is loaded only for what the decoder's graph cannot do."""
+        from .torch_model import TorchModel
+
+        return TorchModel(self._folder, self._names, "cpu" if self._backend == "onnx" else self._device, self._dtype)

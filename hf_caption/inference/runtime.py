@@ -1,8 +1,6 @@
 """Run a PyTorch model's backbone under ONNX Runtime, from an export that is made once and cached."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +12,7 @@ from ..models.backbone import Backbone
 from ..models.errors import InputError
 from ..models.modeling_base import CaptionModel
 from ..models.processing import CaptionProcessor
-from .backends import check_backend, made_once
+from .backends import SMALL_MODEL, check_backend, made_once, warn_of_fallback
 from .sessions import Graph, for_each_image
 
 logger = logging.getLogger(__name__)
@@ -41,18 +39,11 @@ def use_backend(model: CaptionModel, processor: CaptionProcessor, backend: str) 
     if backend == "onnx":
         use_onnx(model, processor)
     elif backend == "auto" and model.device.type == "cpu" and model.backbone is not None:
-        with falling_back("backbone"):
-            use_onnx(model, processor)
-
-
-@contextmanager
-def falling_back(part: str) -> Iterator[None]:
-    """Turn the failure of an export into a warning."""
-    try:
-        yield
-    except Exception as error:  # exporters raise many kinds
-        cause = (str(error).strip() or type(error).__name__).splitlines()[0]
-        logger.warning(f"The {part} runs in PyTorch, which is slower, as its export to ONNX failed: {cause}")
+        try:
+            if 4 * model.num_parameters() > SMALL_MODEL:
+                use_onnx(model, processor)
+        except Exception as error:  # exporters raise many kinds
+            warn_of_fallback("backbone", error)
 
 
 def _export(backbone: Backbone, image_size: int, path: Path) -> None:

@@ -1,28 +1,18 @@
-"""Write a backbone as an ONNX graph for one image, with int8 weights in its matrix products."""
+"""Make an ONNX graph for one image by tracing a module's own code."""
 
 import copy
 import logging
-import tempfile
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+import onnx
 import torch
-from onnxruntime.quantization import QuantType, quantize_dynamic
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..models.backbone import Backbone
-
-
-class _ScaledByToken(nn.Linear):
-    """Brings each token to a range of its own first. Else the few huge ones would round the others to nothing."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        scale = input.amax(-1, keepdim=True).clamp(min=0.5)
-        output = F.linear(input * scale.reciprocal(), self.weight) * scale
-        return output if self.bias is None else output + self.bias
+from .graph_writer import OPSET
 
 
 @contextmanager
@@ -38,21 +28,47 @@ def _quiet() -> Iterator[None]:
         logging.root.handlers = handlers
 
 
-def trace_backbone(backbone: Backbone, image_size: int, path: Path) -> None:
+def traced(
+    module: nn.Module, inputs: dict[str, Tensor], outputs: Sequence[str], optimize: bool = False
+) -> onnx.ModelProto:
+    """The graph for inputs of these names and shapes. To `optimize` is slow, and ONNX Runtime does it as it loads."""
+    with _quiet(), torch.no_grad():
+        program = torch.onnx.export(
+            module.eval(),
+            tuple(inputs.values()),
+            input_names=list(inputs),
+            output_names=list(outputs),
+            opset_version=OPSET,
+            dynamo=True,
+            optimize=optimize,
+            verbose=False,
+        )
+    assert program is not None
+    model = program.model_proto
+    for part in (model.graph, *model.graph.node):
+        part.ClearField("metadata_props")  # stack traces, with this machine's paths
+    return model
+
+
+class _ScaledByToken(nn.Linear):
+    """Brings each token to a range of its own first. Else the few huge ones would round the others to nothing."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        scale = input.amax(-1, keepdim=True).clamp(min=0.5)
+        output = F.linear(input * scale.reciprocal(), self.weight) * scale
+        return output if self.bias is None else output + self.bias
+
+
+def trace_backbone(backbone: nn.Module, image_size: int, path: Path) -> None:
+    """`pixels` (1, 3, size, size) to `features`, with int8 weights in the matrix products."""
+    from onnxruntime.quantization import QuantType, quantize_dynamic
+
     backbone = copy.deepcopy(backbone).to("cpu", torch.float32)
     for module in backbone.modules():
         if isinstance(module, nn.Linear) and module.in_features >= 2 * module.out_features:  # the end of an MLP
             module.__class__ = _ScaledByToken
-    with _quiet(), tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        program = torch.onnx.export(
-            backbone,
-            (torch.zeros(1, 3, image_size, image_size),),
-            input_names=["pixels"],
-            output_names=["features"],
-            verbose=False,
-        )
-        assert program is not None
-        program.save(exact := Path(folder, "fp32.onnx"))
+    exact = traced(backbone, {"pixels": torch.zeros(1, 3, image_size, image_size)}, ["features"], optimize=True)
+    with _quiet():
         quantize_dynamic(
             exact,
             path,

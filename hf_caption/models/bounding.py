@@ -7,7 +7,7 @@ from torch.nn import functional as F
 from .boxes import Boxes
 from .configuration import BoFiCapConfig
 from .decoding import draw
-from .layers import Decoder, causal_mask, without_text
+from .layers import Decoder, LayerCache, causal_mask, without_text
 from .memory import Memory
 from .tokens import BOX_TYPES, END
 from .words import NEVER
@@ -61,13 +61,8 @@ class Bounding(nn.Module):
         Boxes are sampled where a temperature is given, and otherwise the most likely at each step.
         With `all_steps`, the host never asks the device whether all rows have ended.
         """
-
-        def choose(logits: Tensor) -> Tensor:
-            return logits.argmax(-1) if temperature is None else draw(logits / temperature)[..., 0]
-
         cache = self.decoder.start(memory)
         kind = length = used = memory.states.new_zeros(len(memory.states) * per_image, 1, dtype=torch.long)
-        going = torch.ones_like(kind, dtype=torch.bool)
         inputs, types, lengths = [], [], []
         for step in range(self.max_boxes):
             inputs.append(self._embed(kind, length, used))
@@ -78,17 +73,44 @@ class Bounding(nn.Module):
             else:
                 states = self.decoder(torch.cat(inputs, 1), causal_mask(step + 1, used.device), without_text(cache))
                 states = states[:, -1:]
-            logits = self.type_head(states).float()
-            if exact or step == 0:
-                logits[..., END] = NEVER
-            kind = choose(logits)
-            going = going & (kind != END) & (used < max_words)
-            if not all_steps and not going.any():
+            kind = self._next_type(states, kind, used, max_words, exact, temperature)
+            if not all_steps and not kind.any():
                 break
-            length = choose(self._length_logits(states, kind)) + 1
-            room = max_words - used  # a box that overflows is trimmed
-            length = (room if exact and step == self.max_boxes - 1 else length.minimum(room)) * going
-            kind, used = kind * going, used + length
+            length = self._next_length(states, kind, max_words - used, temperature)
+            if exact and step == self.max_boxes - 1:
+                length = max_words - used
+            used = used + length
             types.append(kind)
             lengths.append(length)
         return Boxes(torch.cat(types, 1), torch.cat(lengths, 1))
+
+    def step(
+        self, kind: Tensor, length: Tensor, used: Tensor, max_words: int, visible: Tensor, cache: list[LayerCache]
+    ) -> tuple[Tensor, Tensor]:
+        """The most likely box after this one: one turn of `generate`, for an exported graph to loop over."""
+        states = self.decoder(self._embed(kind, length, used), visible, cache)
+        kind = self._next_type(states, kind, used, max_words)
+        return kind, self._next_length(states, kind, max_words - used)
+
+    def _next_type(
+        self,
+        states: Tensor,
+        last: Tensor,
+        used: Tensor,
+        max_words: int,
+        exact: bool = False,
+        temperature: float | None = None,
+    ) -> Tensor:
+        """END, which is 0, in each row that has ended or is full. The first box is never END."""
+        is_first = used == 0
+        logits = self.type_head(states).float()
+        logits[..., END] = NEVER if exact else logits[..., END].masked_fill(is_first, NEVER)
+        return _choose(logits, temperature) * ((is_first | (last != END)) & (used < max_words))
+
+    def _next_length(self, states: Tensor, kind: Tensor, room: Tensor, temperature: float | None = None) -> Tensor:
+        """A box that overflows the `room` is trimmed."""
+        return (_choose(self._length_logits(states, kind), temperature) + 1).minimum(room) * (kind != END)
+
+
+def _choose(logits: Tensor, temperature: float | None) -> Tensor:
+    return logits.argmax(-1) if temperature is None else draw(logits / temperature)[..., 0]

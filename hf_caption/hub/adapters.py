@@ -1,0 +1,27 @@
+"""Merge a peft adapter into its base model, so that every back end can run it."""
+
+from pathlib import Path
+
+from transformers import AutoModel
+
+from ..models.errors import InputError
+from ..models.processing import CaptionProcessor
+from .backbones import quiet_transformers
+
+
+def merge_adapter(adapter: Path, base: Path, folder: Path) -> None:
+    """Save the merged model in `folder`, with the adapter's processor if it has one."""
+    try:
+        from peft import PeftModel
+    except ImportError:
+        raise ImportError(f"{adapter} is a peft adapter, which needs: pip install peft") from None
+    processor = CaptionProcessor.from_pretrained(adapter if (adapter / "processor_config.json").is_file() else base)
+    with quiet_transformers():
+        model = AutoModel.from_pretrained(base, trust_remote_code=False)
+        model.resize_token_embeddings(len(processor.tokenizer))
+        try:
+            merged = PeftModel.from_pretrained(model, adapter, torch_device="cpu").merge_and_unload()
+        except (RuntimeError, ValueError) as error:
+            raise InputError(f"The adapter {adapter} does not fit {base}: {str(error).splitlines()[0]}") from None
+        merged.save_pretrained(folder)
+    processor.save_pretrained(folder)

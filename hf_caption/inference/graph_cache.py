@@ -1,0 +1,73 @@
+"""Find a model's ONNX graphs in the cache without torch, and make them if they are not there."""
+
+import json
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+from filelock import FileLock
+
+from ..files import cache_folder, write_text
+from ..hub.bundled import model_code
+from ..hub.folders import SETTINGS, digest, weight_files
+from .backends import is_made, made_once, warn_of_fallback
+from .onnx_model import OnnxModel
+
+logger = logging.getLogger(__name__)
+
+# A change in these files, or in the models' code, makes a new export.
+_EXPORTERS = ("decoder_graph.py", "graph_cache.py", "runtime.py", "../hub/names.py")
+
+
+def cached_onnx_model(folder: Path, names: Sequence[str]) -> OnnxModel:
+    """The model in this folder, with these further names. Models with the same backbone share its graph."""
+    code = [*model_code(), *(Path(__file__).parent / name for name in _EXPORTERS)]
+    key = digest([*(folder / name for name in SETTINGS), *weight_files(folder), *code], ascii(list(names)))
+    settings_file = cache_folder("onnx") / f"{key}.json"
+    if not _is_whole(settings_file):
+        with FileLock(f"{settings_file}.lock"):
+            if not _is_whole(settings_file):
+                _export(folder, names, settings_file)
+    return OnnxModel(settings_file)
+
+
+def _is_whole(settings_file: Path) -> bool:
+    try:
+        settings = json.loads(settings_file.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return False
+    return all(is_made(settings_file.with_name(settings[part])) for part in ("backbone", "decoder") if settings[part])
+
+
+def _export(folder: Path, names: Sequence[str], settings_file: Path) -> None:
+    import torch
+
+    from .decoder_graph import decoder_graph, traceable_options
+    from .runtime import use_onnx
+    from .torch_model import TorchModel
+
+    source = TorchModel(folder, names, "cpu")
+    model, processor, tokenizer = source.model, source.processor, source.processor.tokenizer
+    use_onnx(model, processor)
+    options, decoder = traceable_options(model), settings_file.with_suffix(".decoder.onnx")
+    if options is not None:
+        logger.info("Exporting the decoder to ONNX. This is done once.")
+        features = model.get_image_features(torch.zeros(1, 3, processor.image_size, processor.image_size))
+        try:
+            made_once(decoder, lambda scratch: scratch.write_bytes(decoder_graph(model, options, features)))
+        except OSError:
+            raise
+        except Exception as error:  # exporters raise many kinds
+            warn_of_fallback("decoder", error)
+    tokens = tokenizer.convert_ids_to_tokens(list(range(len(tokenizer))))
+    settings = {
+        "backbone": source.backbone.engine.graph.path.name,
+        "decoder": decoder.name if is_made(decoder) else None,
+        "options": None if options is None else vars(options),
+        "image_size": processor.image_size,
+        "image_mean": processor.image_mean,
+        "image_std": processor.image_std,
+        "vocabulary": model.config.vocabulary if model.config.names else tokens,
+        "names": model.config.names or [],
+    }
+    write_text(settings_file, json.dumps(settings))

@@ -1,0 +1,59 @@
+"""A model under PyTorch, as `Captioner` runs it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..devices import choose_device, choose_dtype
+from ..hub.bundled import load_model
+from ..models.errors import InputError
+from ..models.pipeline import describe
+from .batching import Row
+from .runtime import Engine
+from .sessions import Graph
+
+
+class TorchModel:
+    def __init__(self, folder: Path, names: Sequence[str], device: str | None, dtype: str | None = None) -> None:
+        where = choose_device(device)
+        precision = choose_dtype(dtype, where)
+        self.model, self.processor = load_model(folder, where)
+        if self.model.backbone is None:
+            raise InputError(
+                "This model was trained on region features and has no backbone for photos: "
+                "score it with `evaluate --features`, or pass image_features to its `generate`."
+            )
+        self.backbone = self.model.backbone.to(precision)
+        if names:
+            from ..hub.names import add_names
+
+            add_names(self.model, names)
+
+    @property
+    def readers(self) -> int:
+        """The threads that it takes to decode files as fast as they are captioned."""
+        cores = torch.get_num_threads()
+        return 1 + cores // 8 if self.model.device.type == "cpu" else min(16, cores)
+
+    def use_graph(self, backbone: Graph) -> None:
+        self.backbone.engine = Engine(backbone, self.processor.image_size)
+
+    def pixels(self, image: Any) -> np.ndarray:
+        return self.processor.pixels(image)
+
+    def check(self, **generate_kwargs: Any) -> None:
+        self.model.check_arguments(**generate_kwargs)
+        if not isinstance(generate_kwargs.get("boxes"), str | None):
+            raise InputError("boxes must be one text for all images here. The pipeline takes a list.")
+
+    @torch.inference_mode()
+    def describe(self, images: list[np.ndarray], **generate_kwargs: Any) -> list[list[Row]]:
+        """For the pixels of each image, its captions with all details."""
+        pixels = torch.from_numpy(np.stack(images))
+        if self.model.device.type == "cuda":
+            pixels = pixels.pin_memory().to(self.model.device, non_blocking=True)
+        output = self.model.generate(pixels, **generate_kwargs | {"return_dict_in_generate": True})
+        return describe(output, self.processor, len(images))
