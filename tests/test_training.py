@@ -268,9 +268,10 @@ def test_the_launchers_precision_is_honoured(launched, expected, tmp_path, monke
 
 
 def test_a_run_takes_its_device_and_waits_long_for_a_process_that_works_alone(recipe, tmp_path):
-    with machine.make_accelerator(load_recipe(recipe()), tmp_path, "cpu") as accelerator:
+    settings = load_recipe(recipe())
+    with machine.make_accelerator(settings, tmp_path, "cpu") as accelerator:
         assert accelerator.device.type == "cpu" and accelerator.init_handler.timeout.total_seconds() >= 12 * 3600
-    with pytest.raises(ValueError, match="Cannot use the device"), machine.make_accelerator(None, tmp_path, "tpu"):
+    with pytest.raises(ValueError, match="Cannot use the device"), machine.make_accelerator(settings, tmp_path, "tpu"):
         pass
 
 
@@ -298,7 +299,7 @@ def test_the_users_folder_is_never_overwritten(recipe, shapes, tmp_path):
 @pytest.mark.parametrize("name", recipe_names())
 def test_bundled_recipes_are_valid(name):
     settings = load_recipe(name)
-    assert name == "finetune" or make_config(settings.model).model_type in FAMILIES
+    assert name == "finetune" or settings.shrink_from or make_config(settings.model).model_type in FAMILIES
 
 
 @pytest.mark.parametrize(

@@ -1,15 +1,28 @@
 """Take a trained model apart into a bundle, and join a bundle with its backbone."""
 
+import json
 import shutil
 from pathlib import Path
 
 import torch
 from safetensors.torch import load_file, save_file
+from torch import Tensor
 from transformers import AutoConfig, AutoModel, AutoProcessor, GenerationConfig
 
 from .backbones import load_backbone, quiet_transformers
 from .bundled import WEIGHTS, load_model
 from .folders import SETTINGS
+
+_SHARED = "shared.json"  # the names of the weights that a bundle takes from the default model's
+_DEFAULT = "boficap"
+
+
+def _weights(bundle: Path) -> dict[str, Tensor]:
+    weights = load_file(bundle / WEIGHTS)
+    if (bundle / _SHARED).is_file():
+        default = load_file(bundle.with_name(_DEFAULT) / WEIGHTS)
+        weights |= {name: default[name] for name in json.loads((bundle / _SHARED).read_bytes())}
+    return weights
 
 
 def assemble(bundle: Path, folder: Path) -> None:
@@ -18,7 +31,7 @@ def assemble(bundle: Path, folder: Path) -> None:
     with torch.device("meta"):
         model = AutoModel.from_config(config)
     model.backbone.adopt(vision)
-    trained = {name: value.float() for name, value in load_file(bundle / WEIGHTS).items()}
+    trained = {name: value.float() for name, value in _weights(bundle).items()}
     model.load_state_dict(model.backbone.state_dict(prefix="backbone.") | trained, assign=True)
     model.generation_config = GenerationConfig.from_pretrained(bundle)
     with quiet_transformers():
@@ -28,9 +41,21 @@ def assemble(bundle: Path, folder: Path) -> None:
 
 
 def write_bundle(model_folder: Path, bundle: Path) -> None:
-    """Keep a trained folder's settings, its card, and its weights above the backbone in half precision."""
+    """Keep a trained folder's settings, its card, and its trained weights in half precision.
+
+    Weights that the default model has too, such as the names' embeddings, are stored only there. So when the default
+    changes, write the other bundles again.
+    """
     model, _ = load_model(model_folder, "cpu")
+    weights = {name: value.half() for name, value in model.trained_state().items()}
+    default_file = bundle.with_name(_DEFAULT) / WEIGHTS
+    default = load_file(default_file) if bundle.name != _DEFAULT and default_file.is_file() else {}
+    shared = [name for name, value in weights.items() if name in default and torch.equal(default[name], value)]
+
     bundle.mkdir(parents=True, exist_ok=True)
-    save_file({name: value.half() for name, value in model.trained_state().items()}, bundle / WEIGHTS)
+    save_file({name: value for name, value in weights.items() if name not in shared}, bundle / WEIGHTS)
+    (bundle / _SHARED).unlink(missing_ok=True)
+    if shared:
+        (bundle / _SHARED).write_text(json.dumps(shared, indent=1) + "\n", encoding="utf-8")
     for name in (*SETTINGS, "README.md"):
         shutil.copyfile(model_folder / name, bundle / name)

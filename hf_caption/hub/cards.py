@@ -3,12 +3,25 @@
 from pathlib import Path
 from typing import Any
 
+import yaml
 from huggingface_hub import EvalResult, ModelCard, ModelCardData
 from huggingface_hub.utils import yaml_dump
 
 from ..models.modeling_base import CaptionModel
 
 _METRICS = {"bleu_4": "BLEU-4", "rouge_l": "ROUGE-L", "cider": "CIDEr"}
+_USES = {"training_images": "captioned photos", "training_texts": "captions alone", "uncaptioned_images": "photos"}
+
+
+def _sources(record: dict[str, Any]) -> list[tuple[str, str, str]]:
+    """Each data set, what was used of it, and its credit if it is a known one."""
+    credits = yaml.safe_load(Path(__file__).with_name("credits.yaml").read_text(encoding="utf-8"))
+    rows = []
+    for key, use in _USES.items():
+        for name, count in record.get(key, {}).items():
+            known = (credit for prefix, credit in credits.items() if name.lower().startswith(prefix))
+            rows.append((name.replace("|", " "), f"{count:,} {use}", next(known, "Its maker's")))
+    return rows
 
 
 def write_card(folder: Path, name: str, model: CaptionModel, record: dict[str, Any]) -> None:
@@ -25,6 +38,7 @@ def write_card(folder: Path, name: str, model: CaptionModel, record: dict[str, A
         config.backbone_name if config.backbone_revision else None
     )  # a local folder's path means nothing to others
     metadata = ModelCardData(
+        license=record["recipe"]["license"],
         library_name="transformers",
         pipeline_tag="image-to-text",
         tags=["image-captioning", "hf-caption", config.model_type],
@@ -38,8 +52,11 @@ def write_card(folder: Path, name: str, model: CaptionModel, record: dict[str, A
         name=name,
         config=config,
         backbone=backbone,
-        parameters=sum(weight.numel() for weight in model.trained_state().values()),
+        parameters=sum(weight.numel() for name, weight in model.named_parameters() if model.is_trained(name)),
         record=record,
+        license=record["recipe"]["license"],
+        parent=record.get("from_model") or record["recipe"].get("shrink_from"),
+        sources=_sources(record),
         recipe=yaml_dump(record["recipe"], sort_keys=False),
         metrics=_METRICS,
     )

@@ -8,7 +8,7 @@ from transformers.configuration_utils import SubConfigSpec
 
 from .errors import InputError
 from .lexicon import KINDS, split_description
-from .tokens import BYTE_TOKENS, SPECIAL_TOKENS
+from .tokens import BOS, BYTE_TOKENS, EOS, PAD, SPECIAL_TOKENS
 
 FORMAT_VERSION = 2
 
@@ -26,6 +26,7 @@ class CaptionConfig(PreTrainedConfig):
             the summary is all.
         num_regions: The regions that a detector backbone keeps.
         kept_patches: For each layer of a SigLIP backbone, the most patches that it passes on. It merges the others.
+        tuned_backbone: Whether the backbone's small weights were trained, to make up for fewer patches.
         feature_size: The width of `image_features`.
         vocabulary: Every token, in the order of its id. `generate` needs it for pinned words.
         max_words: The longest caption, in training and in decoding.
@@ -52,6 +53,7 @@ class CaptionConfig(PreTrainedConfig):
     grid_size: int = 4
     num_regions: int = 36
     kept_patches: list[int] | None = None
+    tuned_backbone: bool = False
     feature_size: int = 2048
     vocab_size: int = 9487 + len(SPECIAL_TOKENS)
     vocabulary: list[str] | None = None
@@ -68,6 +70,9 @@ class CaptionConfig(PreTrainedConfig):
     num_names: int = 10
     common_words: int = 0
     descriptions: list[str] | None = None
+    pad_token_id: int | None = PAD  # `Trainer` looks for these here
+    bos_token_id: int | None = BOS
+    eos_token_id: int | list[int] | None = EOS
 
     def __post_init__(self, **kwargs: Any) -> None:
         if self.format_version > FORMAT_VERSION:

@@ -1,6 +1,7 @@
 """What every family shares: image inputs, `generate`'s front door, and saving."""
 
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -29,6 +30,9 @@ from .pipeline import CaptionPipeline  # noqa: F401  (as remote code, only impor
 from .spelling import to_words
 from .tokens import PAD, UNNAMED_TOKEN
 from .words import Words
+
+# What a tuned backbone trains: all but its large matrices.
+_TUNED = re.compile(r"embeddings\.|norm|bias$|head\.probe|head\.attention\.out_proj")
 
 _PLAIN_CARD = """---
 library_name: transformers
@@ -107,9 +111,12 @@ class CaptionModel(PreTrainedModel, GenerationMixin):  # type: ignore[misc]
             self.encoder.read_lexicon(self.words.weight.device)
         return self.words
 
+    def is_trained(self, name: str) -> bool:
+        """Whether a weight is ours, and not the pretrained backbone's."""
+        return not name.startswith("backbone.") or (self.config.tuned_backbone and bool(_TUNED.search(name)))
+
     def trained_state(self) -> dict[str, Tensor]:
-        """The weights above the backbone."""
-        return {name: value for name, value in self.state_dict().items() if not name.startswith("backbone.")}
+        return {name: value for name, value in self.state_dict().items() if self.is_trained(name)}
 
     def load_trained_state(self, state: dict[str, Tensor]) -> None:
         if odd := sorted(set(state) ^ set(self.trained_state())):

@@ -90,7 +90,9 @@ class Options:
                 source.setdefault("max_new_tokens", source.pop("max_length"))
         values = saved | given
         known = list(cls.__dataclass_fields__)  # torch.compile cannot follow `fields`
-        refused = [k for k, v in values.items() if k not in known and not (k in _NEUTRAL and v == _NEUTRAL[k])]
+        refused = [
+            k for k, v in values.items() if k not in known and not (k in _NEUTRAL and v in (_NEUTRAL[k], [_NEUTRAL[k]]))
+        ]
         if refused:
             raise InputError(f"{model_name} cannot honour {', '.join(refused)}. It takes: {', '.join(known)}.")
         return cls(**{name: value for name, value in values.items() if name in known})

@@ -24,7 +24,7 @@ from .recipe import Recipe
 
 ModelAndProcessor = tuple[CaptionModel, CaptionProcessor]
 _DERIVED = {"vision_config", "backbone_name", "backbone_revision", "feature_size", "vocab_size", "vocabulary"}
-_DERIVED |= {"names", "descriptions", "common_words"}
+_DERIVED |= {"names", "descriptions", "common_words", "tuned_backbone", "pad_token_id", "bos_token_id", "eos_token_id"}
 
 
 def make_config(settings: dict[str, Any], **derived: Any) -> CaptionConfig:
@@ -50,7 +50,7 @@ def new_model(recipe: Recipe, captions: Sequence[Sequence[str]], regions: Region
     if recipe.backbone is None:
         if regions is None or recipe.names is not None:
             raise InputError("The recipe has no backbone: name region features with --features, or set a backbone.")
-        model, processor = _over(None, configure(feature_size=regions.width)), CaptionProcessor(tokenizer)
+        model, processor = model_over(None, configure(feature_size=regions.width)), CaptionProcessor(tokenizer)
     else:
         pretrained = load_backbone(recipe.backbone)
         sizing: dict[str, Any] = {"image_size": recipe.image_size} if recipe.image_size else {}
@@ -69,7 +69,7 @@ def new_model(recipe: Recipe, captions: Sequence[Sequence[str]], regions: Region
             raise InputError(
                 f"{recipe.backbone} cannot read images of {processor.image_size} pixels: {error}"
             ) from None
-        model = _over(backbone, config)
+        model = model_over(backbone, config)
     if recipe.generation:
         model.generation_config = GenerationConfig(**recipe.generation)
     model.check_arguments()
@@ -85,7 +85,7 @@ def grown_model(source: ModelAndProcessor, recipe: Recipe, captions: Sequence[Se
     config = type(old.config).from_dict(
         old.config.to_dict() | {"vocab_size": len(vocabulary), "vocabulary": vocabulary}
     )
-    model = _over(old.backbone, config)
+    model = model_over(old.backbone, config)
     model.generation_config = old.generation_config
     inherit(model, old)
     grown = CaptionProcessor(
@@ -95,7 +95,7 @@ def grown_model(source: ModelAndProcessor, recipe: Recipe, captions: Sequence[Se
     return model, grown
 
 
-def _over(backbone: Backbone | None, config: CaptionConfig) -> CaptionModel:
+def model_over(backbone: Backbone | None, config: CaptionConfig) -> CaptionModel:
     """A new model that takes this backbone, and spends no time on random weights for another."""
     with torch.device("meta"):
         model = AutoModel.from_config(config, dtype=torch.float32)

@@ -1,6 +1,8 @@
 """A run's whole state in one safetensors file, which is replaced atomically. Nothing in it is pickled."""
 
+import hashlib
 import json
+import logging
 import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
@@ -16,8 +18,15 @@ from ..files import PathLike, atomically
 from ..models.errors import InputError
 from .recipe import Recipe
 
+logger = logging.getLogger(__name__)
+
 FORMAT_VERSION = 1
-_FREE_SETTINGS = {"checkpoint_minutes", "tensorboard", "finetune_with"}  # these may change when a run resumes
+_FREE_SETTINGS = {
+    "checkpoint_minutes",
+    "tensorboard",
+    "finetune_with",
+    "license",
+}  # these may change when a run resumes
 
 
 def _flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -25,6 +34,10 @@ def _flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     for key, value in settings.items():
         flat |= _flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
     return flat
+
+
+def digest(content: object) -> str:
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]
 
 
 def run_settings(recipe: Recipe, from_model: PathLike | None, precision: str, data: str) -> dict[str, Any]:
@@ -80,7 +93,15 @@ class Checkpoint:
     def begin(self, stage: str, settings: dict[str, Any]) -> None:
         self.progress.stage, self.progress.settings = stage, self._binding(settings, stage)
 
-    def check(self, settings: dict[str, Any], next_stage: str | None) -> None:
+    def stages_left(self, recipe: Recipe, settings: dict[str, Any]) -> list[str]:
+        """The stages that are still to run, if these are the settings that the run began with."""
+        left = [name for name, stage in recipe.stages.items() if stage.epochs and name not in self.progress.finished]
+        self._check(settings, next(iter(left), None))
+        if self.progress.settings:
+            logger.info(f"Resuming the run in {self.path.parent.parent}.")
+        return left
+
+    def _check(self, settings: dict[str, Any], next_stage: str | None) -> None:
         """Refuse to resume with other settings, and name them."""
         if not (old := self.progress.settings):
             return

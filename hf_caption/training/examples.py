@@ -9,6 +9,8 @@ from torch import Tensor
 from ..data.features import load_features
 from ..data.trees import Caption
 
+MODEL_CAPTION_WEIGHT = 0.3  # a model's captions are far more alike than people's, and give a higher CIDEr
+
 
 class View(Protocol):
     def load(self) -> Tensor:
@@ -28,6 +30,15 @@ class PhotoView(NamedTuple):
             other = load_features(self.other)[: len(own)]
             own[: len(other)].lerp_(other, self.share)
         return own
+
+
+class EmbeddingView(NamedTuple):
+    """An embedding that no photo gave just so."""
+
+    embedding: Tensor
+
+    def load(self) -> Tensor:
+        return self.embedding[None]
 
 
 class Example(NamedTuple):

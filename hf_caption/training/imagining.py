@@ -21,6 +21,7 @@ from ..models.modeling_base import CaptionModel
 from .open_vocabulary import NameFinder
 
 _RIDGE_WORDS, _RIDGE_NAMES = 2.0, 1.0
+_NAME_PRIOR = 0.17
 _MIXED_ERRORS = 3
 _MOST_PHOTOS = 30_000
 _CHUNK = 2000
@@ -69,6 +70,8 @@ class Imaginer:
         photos = F.normalize(torch.stack([load_features(path)[0] for path, _, _ in pairs]), dim=1)
         self.top_scores = self.scores(photos).amax(1).tolist()
         self._fit(self._inputs([pair[1] for pair in pairs], [pair[2] for pair in pairs]), photos)
+        if not captioned:
+            self._trust_names()
 
     def scores(self, photos: Tensor) -> Tensor:
         """The similarities by which the model retrieves names."""
@@ -98,6 +101,11 @@ class Imaginer:
         self.weights = solved.T @ photos
         leverage = (solved * inputs).sum(1, keepdim=True)
         self.errors = (photos - inputs @ self.weights) / (1 - leverage)  # as if each photo had been left out
+
+    def _trust_names(self) -> None:
+        """Labels alone show the regression too few names. So each name also moves a photo straight towards itself."""
+        first, width = len(self.word_ids), self.directions.shape[1]
+        self.weights[first : first + width] += _NAME_PRIOR * torch.eye(width)
 
     def imagine(
         self, groups: Sequence[Sequence[Caption]], generator: random.Random, subjects: Sequence[int] | None = None

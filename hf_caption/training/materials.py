@@ -42,13 +42,14 @@ class Materials:
         groups = split_captions((group for split in splits for group in split["captions"][:]), recipe)
         return [caption for source in (groups, *self.texts.values()) for group in source for caption in group]
 
-    def counts(self) -> dict[str, dict[str, int]]:
+    def record(self) -> dict[str, object]:
         """For the record of a run."""
         sources = [photo.source or "photos" for photo in self.photos]
         return {
             "training_images": {name: len(data["train"]) for name, data in self.datasets.items()},
             "training_texts": {name: sum(map(len, groups)) for name, groups in self.texts.items()},
             "uncaptioned_images": {source: sources.count(source) for source in sorted(set(sources))},
+            "held_out_classes": self.held_out,
         }
 
 

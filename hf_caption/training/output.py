@@ -7,8 +7,10 @@ from pathlib import Path
 
 from ..hub.backbones import quiet_transformers
 from ..hub.cards import write_card
+from ..models.modeling_base import CaptionModel
+from ..models.processing import CaptionProcessor
 from .checkpoint import Progress
-from .student import Student
+from .recipe import Recipe
 
 
 def _unplaced(setting: object) -> object:
@@ -16,14 +18,19 @@ def _unplaced(setting: object) -> object:
     return Path(setting).name if isinstance(setting, str) and os.path.isabs(setting) else setting
 
 
-def write_model(student: Student, progress: Progress, judge: dict[str, float]) -> None:
+def write_model(
+    model: CaptionModel,
+    processor: CaptionProcessor,
+    output: Path,
+    recipe: Recipe,
+    progress: Progress,
+    facts: dict[str, object],
+) -> None:
     """Each file is written whole before it takes its place, and the config, which makes it a model, comes last."""
-    model, processor, output = student.model, student.processor, student.output
+    settings = recipe.model_dump(mode="json", exclude_defaults=True) | {"license": recipe.license}
     record = {
-        "recipe": {key: _unplaced(value) for key, value in student.recipe.model_dump(mode="json").items()},
-        **student.materials.counts(),
-        "held_out_classes": student.materials.held_out,
-        "judge": judge,
+        "recipe": {key: _unplaced(value) for key, value in settings.items()},
+        **facts,
         "best": progress.best,
         "history": progress.history,
     }

@@ -41,6 +41,7 @@ class Stage(_Settings):
     teacher_texts: float = Field(0.0, ge=0)
     teacher_swapped_texts: float = Field(0.0, ge=0)
     photo_passes: int = Field(0, ge=0)
+    rehearsal: float = Field(0.0, ge=0)
     scheduled_sampling: float = Field(0.0, ge=0, le=1)
     transform: Literal["horizontal", "vertical", "flip", "rotate", "perspective"] | None = None
     fault_penalty: float = Field(0.0, ge=0)
@@ -64,6 +65,8 @@ class Recipe(_Settings):
     held_out_classes: int = Field(0, ge=0)
     teacher: str | None = None
     start_from: str | None = None
+    shrink_from: str | None = None
+    license: str = "other"
     finetune_with: str | None = None
     parser: str = "auto"
     parser_model: str | None = None
@@ -78,15 +81,14 @@ class Recipe(_Settings):
     def check_sources(self, has_texts: bool, has_photos: bool) -> None:
         """Refuse data that no stage reads, and a stage whose data is missing."""
         stages = [stage for stage in self.stages.values() if stage.epochs]
-        wanted = {
-            "--texts": (any(stage.reads_texts for stage in stages), has_texts),
-            "--photos": (any(stage.photo_passes for stage in stages), has_photos),
-        }
-        for flag, (is_needed, is_given) in wanted.items():
-            if is_needed and not is_given:
-                raise InputError(f"This recipe also learns from {flag}: give them, or choose another recipe.")
-            if is_given and not is_needed:
-                raise InputError(f"No stage of this recipe learns from {flag}: leave them out, or use boficap-open.")
+        needs_texts, needs_photos = any(each.reads_texts for each in stages), any(each.photo_passes for each in stages)
+        if (needs_texts and not has_texts) or (needs_photos and not has_photos):
+            flag = "--texts" if needs_texts and not has_texts else "--photos"
+            raise InputError(f"This recipe also learns from {flag}: give them, or choose another recipe.")
+        takes_photos = needs_photos or needs_texts or self.shrink_from is not None
+        if (has_texts and not needs_texts) or (has_photos and not takes_photos):
+            flag = "--texts" if has_texts and not needs_texts else "--photos"
+            raise InputError(f"No stage of this recipe learns from {flag}: leave them out, or use boficap-open.")
 
 
 def recipe_names() -> list[str]:

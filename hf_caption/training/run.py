@@ -22,6 +22,7 @@ from .materials import Materials, load_materials
 from .objectives import make_objective
 from .output import write_model
 from .recipe import Recipe, load_recipe, recipe_names
+from .shrinking import shrink
 from .sources import stage_examples
 from .stages import StageRunner
 from .student import Student
@@ -81,20 +82,23 @@ def train(
     if push_to_hub is not None:
         check_destination(push_to_hub)
     settings = load_recipe(os.fspath(recipe), overrides, finetuning=from_model is not None)
-    if from_model is None:
+    if from_model is None and settings.shrink_from is None:
         if not settings.model:
             raise InputError(f"The recipe {os.fspath(recipe)} describes no model: name one to tune with --from-model.")
         make_config(settings.model)  # a typo should not wait for the data
-    elif fixed := [key for key in overrides if key.split(".")[0] in _FIXED_WHEN_FINETUNING]:
+    elif from_model is not None and (fixed := [k for k in overrides if k.split(".")[0] in _FIXED_WHEN_FINETUNING]):
         raise InputError(f"{fixed[0]} cannot be set when fine-tuning: the model keeps its own.")
-    if not (_as_list(data) or (_as_list(texts) and photos is not None)):
+    if not (_as_list(data) or photos is not None):
         raise InputError("Give at least one data set to train on.")
     settings.check_sources(has_texts=bool(_as_list(texts)), has_photos=photos is not None)
     choices = Choices(image_column, caption_column)
     materials = load_materials(settings, _as_list(data), _as_list(texts), photos, features, images, choices)
 
     with make_accelerator(settings, folder, device) as accelerator, claimed(folder, accelerator):
-        _run(settings, materials, folder, accelerator, from_model, overrides)
+        if settings.shrink_from is None:
+            _run(settings, materials, folder, accelerator, from_model, overrides)
+        else:
+            shrink(settings, materials, folder, accelerator)
     if push_to_hub is not None and accelerator.is_main_process:
         logger.info(f"The model is in {os.fspath(output)}, and goes to {push_to_hub} now.")
         logger.info(push(output, push_to_hub))
@@ -114,12 +118,8 @@ def _run(
     validation = Validation(student)
     checkpoint = Checkpoint.open(output / "training" / "checkpoint.safetensors")
     settings = run_settings(recipe, from_model, accelerator.mixed_precision, student.data_digest())
-    progress = checkpoint.progress
-    stages = [name for name, stage in recipe.stages.items() if stage.epochs and name not in progress.finished]
-    checkpoint.check(settings, next(iter(stages), None))
-    if progress.settings:
-        logger.info(f"Resuming the run in {output}.")
-    elif from_model is None:
+    stages = checkpoint.stages_left(recipe, settings)
+    if from_model is None and not checkpoint.progress.settings:
         student.initialise(teacher.starting_point())
 
     runner = StageRunner(accelerator, student.model, recipe, checkpoint, validation.scores)
@@ -132,7 +132,8 @@ def _run(
     student.model.load_trained_state(checkpoint.best)
     judge = fit_judge(student, validation) if from_model is None else {}
     if accelerator.is_main_process:
-        write_model(student, progress, judge)
+        facts = materials.record() | {"judge": judge, "from_model": from_model and Path(from_model).name}
+        write_model(student.model, student.processor, output, recipe, checkpoint.progress, facts)
 
 
 def _trained_teacher(student: Student, overrides: Mapping[str, Any]) -> str:

@@ -20,7 +20,6 @@ from tqdm import tqdm
 
 from ..models.modeling_base import CaptionModel
 from .checkpoint import Checkpoint
-from .examples import Example
 from .recipe import Recipe, Stage
 
 logger = logging.getLogger(__name__)
@@ -48,7 +47,7 @@ class StageRunner:
     checkpoint: Checkpoint
     validate: Callable[[], dict[str, Any]]  # scores the model; a higher "cider" is better
 
-    def run(self, name: str, objective: nn.Module, examples: Sequence[Example]) -> None:
+    def run(self, name: str, objective: nn.Module, examples: Sequence[Any]) -> None:
         """Train a stage from where the checkpoint left it. A new stage starts from the best weights so far."""
         stage, checkpoint, progress = self.recipe.stages[name], self.checkpoint, self.checkpoint.progress
         if weights := checkpoint.weights if progress.step else checkpoint.best:
@@ -58,7 +57,7 @@ class StageRunner:
         steps = per_epoch * max(stage.epochs, math.ceil(stage.min_steps / per_epoch))
         steps = min(steps, stage.max_steps or steps)
         quiet, saved_at = not self.accelerator.is_main_process, time.monotonic()
-        order: list[Example] = []
+        order: list[Any] = []
         means: dict[str, float] = {}
 
         with tqdm(desc=name, initial=progress.step, total=steps, unit="step", disable=quiet, mininterval=1) as bar:
@@ -87,7 +86,7 @@ class StageRunner:
         self.accelerator.free_memory()
 
     def _prepare(self, objective: nn.Module, stage: Stage) -> tuple[nn.Module, torch.optim.Optimizer]:
-        trained = [weight for name, weight in self.model.named_parameters() if not name.startswith("backbone.")]
+        trained = [weight for weight in self.model.parameters() if weight.requires_grad]
         groups = [
             {"params": [weight for weight in trained if weight.ndim > 1], "weight_decay": stage.weight_decay},
             {"params": [weight for weight in trained if weight.ndim <= 1], "weight_decay": 0.0},
@@ -100,7 +99,7 @@ class StageRunner:
         return self.accelerator.prepare(objective, optimizer)
 
     def _step(
-        self, name: str, objective: nn.Module, optimizer: torch.optim.Optimizer, batch: list[Example], elapsed: float
+        self, name: str, objective: nn.Module, optimizer: torch.optim.Optimizer, batch: list[Any], elapsed: float
     ) -> dict[str, float]:
         """One update. The batch is divided among the processes, and on each into `accumulation` parts."""
         accelerator, parts = self.accelerator, self.recipe.stages[name].accumulation

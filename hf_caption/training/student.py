@@ -1,7 +1,5 @@
 """The model in training, and its data as it sees them."""
 
-import hashlib
-import json
 import random
 from functools import cached_property
 from pathlib import Path
@@ -13,15 +11,16 @@ from ..data.features import FeatureCache, load_features
 from ..data.regions import RegionFiles
 from ..data.splits import CachedSplit, cache_split, choose_split, feature_source
 from ..files import PathLike
-from ..hub.bundled import load_model
 from ..inference.runtime import use_backend
 from ..models.errors import InputError
 from .alignment import align
 from .building import ModelAndProcessor, grown_model, inherit, new_model
+from .checkpoint import digest
 from .collator import CaptionCollator
 from .imagining import Imaginer
 from .machine import compute_dtype
 from .materials import Materials, cached_photos, split_captions
+from .migration import starting_model
 from .open_vocabulary import embed_names
 from .recipe import Recipe
 
@@ -37,7 +36,8 @@ class Student:
         if from_model is None:
             self.model, self.processor = new_model(recipe, materials.captions(recipe), materials.regions)
         else:
-            self.model, self.processor = grown_model(load_model(from_model, "cpu"), recipe, materials.captions(recipe))
+            start = starting_model(from_model, output)
+            self.model, self.processor = grown_model(start, recipe, materials.captions(recipe))
         self.model.to(accelerator.device)  # type: ignore[arg-type]
         use_backend(self.model, self.processor, recipe.backend)
         self._check_stages()
@@ -74,7 +74,7 @@ class Student:
         if self.materials.texts or self.photos:
             labels = [photo.names for photo in self.photos]
             content += [self.materials.texts, labels, [path.stem for path in self.photo_features]]
-        return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]
+        return digest(content)
 
     def initialise(self, source: ModelAndProcessor | None) -> None:
         """Fit the encoder to the training features, and take the weights of `source`."""

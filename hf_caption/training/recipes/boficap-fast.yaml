@@ -1,4 +1,4 @@
-# The bundled boficap-fast: the default model, taught again on fewer patches and on the int8 features that it will get.
+# A closed vocabulary on fewer patches, taught on the int8 features that it will get. See also boficap-open-fast.
 backbone: google/siglip-base-patch16-224
 image_size: 176
 backend: onnx

@@ -1,4 +1,4 @@
-# The default model, sized for a CPU. It trains its teacher first, and starts from the teacher's weights.
+# BoFiCap with a closed vocabulary, sized for a CPU. It trains its teacher first, and starts from the teacher's weights.
 backbone: google/siglip-base-patch16-224
 teacher: transformer-small
 start_from: teacher

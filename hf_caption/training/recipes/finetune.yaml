@@ -9,6 +9,7 @@ stages:
     learning_rate: 5.0e-4
     warmup_steps: 20
     weight_decay: 0.01
+    rehearsal: 0.5
   polish: # parallel decoding stutters after human captions alone
     objective: scst
     always_kept: true
@@ -18,4 +19,5 @@ stages:
     learning_rate: 5.0e-5
     warmup_steps: 10
     fault_penalty: 1.0
+    rehearsal: 0.5
     slip_penalty: 0.5

@@ -19,6 +19,7 @@ min_word_count: 45
 min_vocabulary: 2500
 held_out_classes: 100
 photo_sources: [imagenet, caltech101, sports100, clothing, dreambooth, bsds500]
+license: cc-by-nc-4.0
 finetune_with: finetune
 stages:
   language:

@@ -1,4 +1,4 @@
-# The bundled viscon: VISCON-Att over the default model's backbone, with SCST.
+# The bundled viscon: VISCON-Att over SigLIP, with SCST.
 backbone: google/siglip-base-patch16-224
 model:
   type: viscon
@@ -13,6 +13,7 @@ model:
 generation:
   num_beams: 3
   length_penalty: 1.5
+license: cc-by-nc-4.0
 finetune_with: finetune
 stages:
   human:

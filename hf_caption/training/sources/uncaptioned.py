@@ -5,7 +5,6 @@ the backbone finds truest are kept.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -15,7 +14,7 @@ from ...data.features import load_features
 from ...data.trees import Caption
 from ...metrics.fluency import dangles, repeats, slips, without_filler
 from ...metrics.truth import holds
-from ..examples import Example, PhotoView
+from ..examples import MODEL_CAPTION_WEIGHT, EmbeddingView, Example, PhotoView
 from ..imagining import Imaginer
 from ..student import Student
 from ..teacher import Teacher
@@ -24,14 +23,6 @@ _HYPOTHESES = 5
 _LEAD = 0.025  # the similarity by which a photo's name leads, as the teacher sees it
 _SURE_LEAD = 0.012  # a photo with no label takes its nearest name for one, if that leads by this much
 _EXPECTED_Z = 1.0  # a thing that is in a photo fits it this many deviations better than it fits the average photo
-_WEIGHT = 0.3  # a model's captions are far more alike than people's, and give a higher CIDEr
-
-
-class _Moved(NamedTuple):
-    embedding: Tensor
-
-    def load(self) -> Tensor:
-        return self.embedding[None]
 
 
 def examples(stage: str, student: Student, teacher: Teacher) -> list[Example]:
@@ -41,7 +32,9 @@ def examples(stage: str, student: Student, teacher: Teacher) -> list[Example]:
     path = student.output / "training" / "captions" / f"{stage}-photos.json"
     groups = teacher.remembered(path, lambda: _caption_photos(student, teacher))
     once = [
-        Example(PhotoView(features), [tuple(words) for words in group[: settings.captions_per_image]], _WEIGHT)
+        Example(
+            PhotoView(features), [tuple(words) for words in group[: settings.captions_per_image]], MODEL_CAPTION_WEIGHT
+        )
         for features, group in zip(student.photo_features, groups, strict=True)
         if group
     ]
@@ -59,7 +52,7 @@ def _caption_photos(student: Student, teacher: Teacher) -> list[list[Caption]]:
         for photo, names, values in zip(student.photos, top_names, top_scores, strict=True)
     ]
     views = [
-        _Moved(photo if subject is None else imaginer.raised(photo, subject, values[0] + _LEAD))
+        EmbeddingView(photo if subject is None else imaginer.raised(photo, subject, values[0] + _LEAD))
         for photo, subject, values in zip(photos, subjects, top_scores, strict=True)
     ]
     hypotheses = teacher.caption(views, num_beams=_HYPOTHESES, num_return_sequences=_HYPOTHESES)

@@ -1,0 +1,14 @@
+# The bundled boficap-fast: the default model, whose backbone learns to give the same embedding from fewer patches.
+shrink_from: boficap
+image_size: 160
+model:
+  kept_patches: [100, 100, 100, 72, 72, 52, 52, 52, 32]
+photo_sources: [imagenet, caltech101, sports100, clothing, dreambooth, bsds500]
+license: cc-by-nc-4.0
+finetune_with: finetune
+stages:
+  shrink:
+    epochs: 1
+    batch_size: 12
+    learning_rate: 4.0e-4
+    warmup_steps: 20
