@@ -15,13 +15,14 @@ import numpy as np
 from PIL import Image
 from study import write_results
 
-from hf_caption import BoFiCapConfig
+from hf_caption import CaptionProcessor
 from hf_caption.data import load_captions
+from hf_caption.data.features import batch_features
 from hf_caption.data.regions import RegionFiles
 from hf_caption.data.splits import cache_split
 from hf_caption.data.vocabulary import build_vocabulary, make_tokenizer, split_words
-from hf_caption.syntax.chunks import Chunker
-from hf_caption.training.examples import Example, Targets, View
+from hf_caption.training import CaptionCollator
+from hf_caption.training.examples import Example, PhotoView
 
 FEATURES = np.zeros((16, 256), dtype=np.float32)
 
@@ -55,16 +56,18 @@ def measure(folder: Path) -> dict[str, float]:
     lap("loading")
     split, tokenizer = cache_split(rows, RegionFiles(folder / "features")), make_tokenizer()
     examples = [
-        Example(View(file), [tuple(split_words(tokenizer, text)) for text in texts])
+        Example(PhotoView(file), [tuple(split_words(tokenizer, text)) for text in texts])
         for file, texts in zip(split.features, split.captions, strict=True)
     ]
     vocabulary = build_vocabulary((words for example in examples for words in example.captions), min_count=5)
-    targets = Targets(examples, BoFiCapConfig(vocab_size=len(vocabulary), vocabulary=vocabulary), Chunker())
+    collator = CaptionCollator(CaptionProcessor(make_tokenizer(vocabulary), max_words=16, box_level=-1), "chunks")
+    collator.prepare(words for example in examples for words in example.captions)
     lap("preparing")
-    chance = random.Random(0)
-    chance.shuffle(examples)
+    random.Random(0).shuffle(examples)
     for first in range(0, len(examples), 32):
-        targets.batch(examples[first : first + 32], 5, chance)
+        batch = examples[first : first + 32]
+        batch_features([example.view.load() for example in batch])
+        collator.text_batch([words for example in batch for words in example.captions])
     lap("epoch")
     return result | {"features_on_disk_mb": len(examples) * FEATURES.nbytes / 2**20}
 

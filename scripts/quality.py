@@ -10,13 +10,14 @@ from hf_caption.data.features import batch_features, load_features
 from hf_caption.data.splits import CachedSplit
 from hf_caption.data.vocabulary import split_words
 from hf_caption.hub.bundled import load_model
+from hf_caption.inference.runtime import use_backend
 from hf_caption.metrics.scores import Statistics, interval
 from hf_caption.syntax.parsers import Parser, load_parser
 from hf_caption.syntax.trees import boxes_text, cut_boxes
-from hf_caption.training.building import Captioner
+from hf_caption.training.building import ModelAndProcessor
 
 
-def obedience(captioner: Captioner, splits: list[CachedSplit], parser: Parser, mode: str) -> dict[str, Any]:
+def obedience(captioner: ModelAndProcessor, splits: list[CachedSplit], parser: Parser, mode: str) -> dict[str, Any]:
     """Fill the boxes of each image's first reference that fits, then parse what the model wrote.
 
     A box's type agrees if most of its words fall in boxes of that type in the new parse.
@@ -63,39 +64,53 @@ def obedience(captioner: Captioner, splits: list[CachedSplit], parser: Parser, m
     }
 
 
+def compare(model: str, teacher_name: str, data: list[str], split_name: str, backend: str) -> dict[str, Any]:
+    """Each model is scored on its own backbone's features."""
+    student, teacher = load_model(model), load_model(teacher_name)
+    systems: dict[str, tuple[ModelAndProcessor, dict[str, Any]]] = {
+        "teacher, beam 3": (teacher, {"num_beams": 3}),
+        "teacher, greedy": (teacher, {"num_beams": 1}),
+        "na": (student, {"mode": "na"}),
+        "sa": (student, {"mode": "sa"}),
+    }
+    splits = {}
+    for each in (student, teacher):
+        use_backend(*each, backend)
+        splits[each[0]] = load_held_out(data, split_name, each)
+
+    results: dict[str, Any] = {}
+    statistics = {}
+    for name, (captioner, way) in systems.items():
+        own = splits[captioner[0]]
+        parts = {key: Statistics.of(captions_of(captioner, split, **way), split.captions) for key, split in own.items()}
+        statistics[name] = whole = pooled(list(parts.values()))
+        baseline = statistics["teacher, beam 3"]
+        results[name] = {key: summary(part) for key, part in parts.items()} | {"pooled": summary(whole)}
+        results[name]["cider_kept"] = {
+            "percent": 100 * whole.cider.mean() / baseline.cider.mean(),
+            "interval": interval(100 * whole.resampled()["cider"] / baseline.resampled()["cider"]),
+        }
+    results["sa"]["cider_over_na"] = statistics["sa"].against(statistics["na"])["cider"]
+    return results
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", nargs="+", required=True)
     parser.add_argument("--split", default="test")
     parser.add_argument("--model", default="boficap")
     parser.add_argument("--teacher", default="transformer")
+    parser.add_argument("--backend", default="torch")
     parser.add_argument("--output", type=Path, required=True)
     arguments = parser.parse_args()
 
-    student, teacher = load_model(arguments.model), load_model(arguments.teacher)
-    splits = load_held_out(arguments.data, arguments.split, student)
-    systems: dict[str, tuple[Captioner, dict[str, Any]]] = {
-        "teacher, beam 3": (teacher, {"num_beams": 3}),
-        "teacher, greedy": (teacher, {"num_beams": 1}),
-        "na": (student, {"mode": "na"}),
-        "sa": (student, {"mode": "sa"}),
-    }
-    results: dict[str, Any] = {}
-    baseline = None
-    for name, (captioner, way) in systems.items():
-        parts = {
-            data: Statistics.of(captions_of(captioner, split, **way), split.captions) for data, split in splits.items()
-        }
-        whole = pooled(list(parts.values()))
-        baseline = baseline or whole
-        results[name] = {data: summary(part) for data, part in parts.items()} | {"pooled": summary(whole)}
-        results[name]["cider_kept"] = {
-            "percent": 100 * whole.cider.mean() / baseline.cider.mean(),
-            "interval": interval(100 * whole.resampled()["cider"] / baseline.resampled()["cider"]),
-        }
-        if "mode" in way:
-            results[name]["given_boxes"] = obedience(student, list(splits.values()), load_parser("spacy"), way["mode"])
-    write_results(arguments.output, {"split": arguments.split, "systems": results})
+    results = compare(arguments.model, arguments.teacher, arguments.data, arguments.split, arguments.backend)
+    student, trees = load_model(arguments.model), load_parser("spacy")
+    use_backend(*student, arguments.backend)
+    splits = list(load_held_out(arguments.data, arguments.split, student).values())
+    for mode in ("na", "sa"):
+        results[mode]["given_boxes"] = obedience(student, splits, trees, mode)
+    write_results(arguments.output, {"split": arguments.split, "backend": arguments.backend, "systems": results})
 
 
 if __name__ == "__main__":

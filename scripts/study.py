@@ -21,18 +21,18 @@ from hf_caption.hub.bundled import load_model
 from hf_caption.inference.runtime import use_backend
 from hf_caption.metrics import java
 from hf_caption.metrics.scores import Statistics, interval
-from hf_caption.training.building import Captioner
+from hf_caption.training.building import ModelAndProcessor
 
 
 def load_held_out(
-    sources: Sequence[str], split: str, captioner: Captioner, features: str | None = None
+    sources: Sequence[str], split: str, captioner: ModelAndProcessor, features: str | None = None
 ) -> dict[str, CachedSplit]:
     source = feature_source(*captioner, RegionFiles(features) if features else None)
     loaded = {Path(name).name: load_splits(name, None, Choices(), need_images=not features) for name in sources}
     return {name: cache_split(choose_split(data, split, name), source) for name, data in loaded.items()}
 
 
-def captions_of(captioner: Captioner, split: CachedSplit, **arguments: Any) -> list[str]:
+def captions_of(captioner: ModelAndProcessor, split: CachedSplit, **arguments: Any) -> list[str]:
     return [group[0]["caption"] for group in caption_features(*captioner, split.features, **arguments)]
 
 
@@ -50,7 +50,7 @@ class Scored(NamedTuple):
     statistics: Statistics  # for paired comparisons
 
 
-def score(captioner: Captioner, splits: Sequence[CachedSplit], meteor: bool, **arguments: Any) -> Scored:
+def score(captioner: ModelAndProcessor, splits: Sequence[CachedSplit], meteor: bool, **arguments: Any) -> Scored:
     """The splits are pooled."""
     captions = [captions_of(captioner, split, **arguments) for split in splits]
     found = pooled([Statistics.of(own, split.captions) for own, split in zip(captions, splits, strict=True)])
@@ -76,7 +76,9 @@ def cell(scores: dict[str, Any], name: str) -> str:
 
 
 @torch.inference_mode()
-def milliseconds(systems: dict[str, tuple[Captioner, dict[str, Any]]], files: Sequence[Path]) -> dict[str, float]:
+def milliseconds(
+    systems: dict[str, tuple[ModelAndProcessor, dict[str, Any]]], files: Sequence[Path]
+) -> dict[str, float]:
     """Each system's median time to decode one encoded image. The systems take turns on each image."""
     times: dict[str, list[float]] = {name: [] for name in systems}
     for file in files:

@@ -90,7 +90,7 @@ def test_any_word_can_be_pinned(mode):
     model = make_open_model()
     boxes = ['NP:"a Quokka’s 猫" VP:2 NP:"a ostrich"', 'NP:1 VP:"zooms"']
     first, second = captions(model, photo_of(model, 0, 1), mode=mode, boxes=boxes)
-    assert first.startswith("a quokka's 猫 ") and first.endswith(" a ostrich") and len(first.split()) == 7
+    assert first.startswith("a Quokka's 猫 ") and first.endswith(" a ostrich") and len(first.split()) == 7
     assert second.endswith(" zooms") and len(second.split()) == 2
 
 

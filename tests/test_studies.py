@@ -8,6 +8,9 @@ from pathlib import Path
 import pytest
 from helpers import SIZES, needs
 
+from hf_caption.evaluation import evaluate
+from hf_caption.training import train
+
 SCRIPTS = Path(__file__).parent.parent / "scripts"
 
 
@@ -40,3 +43,17 @@ def test_viscons_studies_share_their_runs(study, backbone, tmp_path):
         assert att["4"][key]["difference"] == pytest.approx(att["4"]["cider"] - other["cider"], abs=0.02)
     assert (tmp_path / "beam.md").read_text().count("CNN+LSTM") == 3 and (tmp_path / "depth.svg").exists()
     assert len(list(tmp_path.glob("*/config.json"))) == 7
+
+
+def test_the_teacher_is_scored_on_its_own_features(recipe, shapes, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(SCRIPTS)
+    from quality import compare
+
+    stages = {"human": {"epochs": 10, "learning_rate": 1e-2}}
+    model = {"type": "caption_transformer", "grid_size": 1, **SIZES}
+    teacher = train(recipe(stages=stages, model=model), shapes, tmp_path / "teacher")
+    student = train(recipe(stages={"human": {"max_steps": 1}}, image_size=16), shapes, tmp_path / "student")
+    found = compare(str(student), str(teacher), [str(shapes)], "test", "torch")["teacher, greedy"]["pooled"]
+    assert (
+        found["cider"] == pytest.approx(evaluate(shapes, model=teacher, meteor=False)["cider"]) and found["cider"] > 0
+    )

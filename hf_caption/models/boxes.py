@@ -29,9 +29,10 @@ class Box(NamedTuple):
 def _pinned_box(kind: int, text: str, config: BoFiCapConfig) -> Box:
     if config.vocabulary is None:
         raise InputError("Pinned words need config.vocabulary, which this model lacks.")
-    words = [word.strip(_PUNCTUATION) for word in unicodedata.normalize("NFC", text).lower().split()]
+    words = [word.strip(_PUNCTUATION) for word in unicodedata.normalize("NFC", text).split()]
     ids, unknown = [], []
-    for word in filter(None, words):
+    for typed in filter(None, words):
+        word = typed.lower()
         if word in config.vocabulary[UNK + 1 :]:
             ids.append(config.vocabulary.index(word))
         elif config.names is None:
@@ -40,7 +41,7 @@ def _pinned_box(kind: int, text: str, config: BoFiCapConfig) -> Box:
             raise InputError(f"The pinned word {word[:20]!r}... is longer than {_LONGEST_WORD} letters.")
         else:
             ids.append(UNK)
-            unknown.append(word)
+            unknown.append(typed)
     return Box(kind, len(ids), tuple(ids), tuple(unknown))
 
 
