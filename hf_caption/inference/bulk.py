@@ -11,6 +11,7 @@ from tqdm import tqdm
 
 from ..files import PathLike, is_unicode
 from ..models.errors import InputError
+from .batching import as_many
 from .captioner import Captioner, Row
 from .listing import list_images, read_list
 from .names import read_names, supports
@@ -70,7 +71,7 @@ def caption(
         dtype: The backbone's precision: "fp32" or "bf16". Unless given, bf16 on a GPU that has it.
         generate_kwargs: For `generate`. With `num_return_sequences`, further captions come as `alternatives`.
     """
-    given = [paths] if _is_one_image(paths) else list(paths)
+    given = list(as_many(paths))
     if not given and file_list is None:
         raise InputError("Name an image, a folder, a glob or a file list.")
     if imagefolder and file_list is not None:
@@ -118,13 +119,6 @@ def caption(
 
 def _is_path(image: Any) -> bool:
     return isinstance(image, str | os.PathLike)
-
-
-def _is_one_image(given: Any) -> bool:
-    if getattr(getattr(given, "dtype", None), "kind", None) in ("U", "O"):  # an array or column of paths
-        return False
-    is_array = hasattr(given, "__array__") or hasattr(given, "__array_interface__")
-    return _is_path(given) or isinstance(given, bytes | bytearray) or is_array
 
 
 def _list(given: list[Any], shards: Shards) -> list[Any]:

@@ -27,7 +27,7 @@ class Batcher:
     async def caption(self, image: bytes, keywords: int = 0) -> Row:
         """The image's row, with its details."""
         if keywords:
-            self.captioner.check(keywords=keywords)
+            await asyncio.to_thread(self.captioner.check, keywords=keywords)  # it may have to load PyTorch
         job = _Job(image, keywords, asyncio.get_running_loop().create_future())
         self._waiting.put_nowait(job)
         row = await job.row
@@ -42,7 +42,10 @@ class Batcher:
             await self._finish(jobs)
 
     async def _finish(self, jobs: list[_Job]) -> None:
-        options = self.generate_kwargs | {"details": True, "keywords": max(job.keywords for job in jobs)}
+        options: dict[str, Any] = self.generate_kwargs | {
+            "details": True,
+            "keywords": max(job.keywords for job in jobs),
+        }
         try:
             rows = await asyncio.to_thread(self.captioner, [job.image for job in jobs], **options)
         except Exception as error:  # these callers get a 500, and the server goes on

@@ -54,7 +54,8 @@ async def generate(request: Request) -> Response:
 @router.post("/chat")
 async def chat(request: Request) -> Response:
     async with request.app.state.intake.json(request, _Chat) as body:
-        images = next((each.images for each in reversed(body.messages) if each.images), []) if body.messages else None
+        sent = [each.images for each in body.messages or () if each.images]
+        images = sent[-1] if sent else [] if body.messages else None
         return await _reply(request, body, images, lambda text: {"message": {"role": "assistant", "content": text}})
 
 

@@ -62,7 +62,11 @@ class _Demo:
         return (_EMPTY, "") if photo is None else self._captions(photo, boxes, names)
 
     def _captions(self, photo: Image.Image, boxes: str, names: str) -> tuple[str, str]:
-        options = {"details": True, "keywords": _KEYWORDS * self.has_names, "boxes": boxes.strip() or None}
+        options: dict[str, Any] = {
+            "details": True,
+            "keywords": _KEYWORDS * self.has_names,
+            "boxes": boxes.strip() or None,
+        }
         parts, rows = [], []
         try:
             captioner = self._captioner(tuple(parse_names(names, "your names")))
