@@ -4,11 +4,8 @@ import argparse
 import sys
 from pathlib import Path
 
-import torch
-from study import write_results
-
 from hf_caption import Captioner
-from hf_caption.benchmarks.benchmark import describe_machine
+from hf_caption.benchmarks.benchmark import write_cpu_report
 from hf_caption.benchmarks.peers import PEERS
 from hf_caption.benchmarks.throughput import BASELINE, first_photos, summary, take_turns, worker_command
 
@@ -50,7 +47,7 @@ def main() -> None:
         baselines = {name: rounds[label] for label, name in names.items() if label in rounds}
         results[batch] = {label: summary(each, baselines) for label, each in rounds.items()}
     settings = {"settings": {"photos": len(files), "repeats": arguments.repeats}}
-    write_results(arguments.output, describe_machine(torch.device("cpu")) | settings | {"file_to_text": results})
+    write_cpu_report(arguments.output, settings | {"file_to_text": results})
 
 
 if __name__ == "__main__":

@@ -23,27 +23,24 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photo", type=Path)
     parser.add_argument("--release", type=Path, required=True, help="a checkout of commit aca3593")
+    parser.add_argument("--models", nargs="+", default=["boficap", "boficap-fast"])
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--output", type=Path, required=True)
     arguments = parser.parse_args()
     photo = str(arguments.photo.resolve())
-    systems = {
-        "release": (arguments.release, [photo]),
-        "boficap": (HERE, [photo]),
-        "boficap-fast": (HERE, [photo, "--model", "boficap-fast"]),
-    }
+    systems = {"release": (arguments.release, [photo])}
+    systems |= {model: (HERE, [photo, "--model", model]) for model in arguments.models}
     rounds: dict[str, list[dict[str, float]]] = {name: [] for name in systems}
     for _ in range(1 + arguments.repeats):  # the first round fills the caches
         for name, system in systems.items():
             rounds[name].append(first_caption(*system))
 
     # These import torch. Any sooner, a child's peak memory would start from this process's.
-    from study import write_results
-
+    from hf_caption.benchmarks.benchmark import write_cpu_report
     from hf_caption.benchmarks.throughput import summary
 
     baselines = {"against_release": rounds["release"][1:]}
-    write_results(arguments.output, {name: summary(each[1:], baselines) for name, each in rounds.items()})
+    write_cpu_report(arguments.output, {name: summary(each[1:], baselines) for name, each in rounds.items()})
 
 
 if __name__ == "__main__":

@@ -25,7 +25,7 @@ from helpers import (
 from transformers import ResNetConfig
 
 import hf_caption
-from hf_caption import Captioner, InputError
+from hf_caption import Captioner, InputError, registration
 from hf_caption.hub import bundled
 from hf_caption.hub.bundled import load_model
 from hf_caption.hub.folders import SETTINGS, digest
@@ -299,3 +299,9 @@ def test_an_unfrozen_backbone_learns_the_same_with_checkpointing(kept_patches):
     model.gradient_checkpointing_enable()
     torch.testing.assert_close(torch.autograd.grad(model.get_image_features(pixels).square().sum(), weight), plain)
     assert plain[0].any() and len(passes) == 3
+
+
+def test_a_change_in_transformers_renaming_costs_one_warning(monkeypatch, caplog):
+    monkeypatch.delattr(registration.pipelines, "_resolve_deprecated_task")
+    registration._keep_image_to_text()
+    assert len(caplog.messages) == 1 and 'pipeline("hf-caption")' in caplog.messages[0]

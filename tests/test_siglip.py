@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import VISION, make_model, needs, needs_hub, noise
+from helpers import VISION, make_model, needs_hub, noise
 from huggingface_hub.errors import StrictDataclassError
 from transformers import AutoModel, ResNetConfig, SiglipVisionConfig
 
@@ -13,7 +13,7 @@ from hf_caption.data.features import FeatureCache
 from hf_caption.hub.bundled import load_model
 from hf_caption.inference import use_onnx
 from hf_caption.models import siglip
-from hf_caption.models.siglip import merging, resized_positions, run_reduced
+from hf_caption.models.siglip import merging, merging_by_cost, resized_positions, run_reduced
 
 
 def merger(kept_patches=(9, 4)):
@@ -36,7 +36,7 @@ def test_siglips_registers_are_kept_out_of_the_resized_grid():
 
 def test_a_small_image_keeps_siglips_summary_better_than_plain_interpolation():
     needs_hub()
-    model, processor = load_model("boficap", "cpu")
+    model, processor = load_model("viscon", "cpu")  # its backbone is the first SigLIP, which has registers
     photo = Path(__file__).parent.parent / "docs" / "cat.jpg"
     whole = model.get_image_features(**processor(images=photo, return_tensors="pt"))[:, 0]
     processor.image_size = 128
@@ -50,6 +50,21 @@ def test_the_most_attended_patches_stay_and_the_others_join_their_likes():
     states = torch.tensor([[[9.0, 9.0], [1.0, 0.0], [0.0, 1.0], [0.1, 0.9], [0.9, 0.1]]])
     merge = merging(states, torch.tensor([[0.0, 1.0, 5.0, 2.0, 4.0]]), registers=1, kept=2)
     assert merge[0].tolist() == [[1, 0, 0, 0, 0], [0, 0, 1, 1, 0], [0, 1, 0, 0, 1]]
+
+
+def test_for_the_summary_a_lone_token_stays_and_a_better_attended_twin_does_not():
+    states, attended = torch.tensor([[[0.0], [0.1], [5.0], [4.0]]]), torch.tensor([[9.0, 8.0, 2.0, 1.0]])
+    assert merging_by_cost(states, attended, kept=2)[0].tolist() == [[1, 1, 0, 0], [0, 0, 1, 1]]
+    assert (merging_by_cost(torch.ones(1, 6, 2), torch.ones(1, 6), kept=3).sum(2) >= 1).all()
+
+
+def test_the_int8_graph_keeps_the_default_models_summary():
+    needs_hub()
+    model, processor = load_model("boficap", "cpu")
+    photo = processor(images=Path(__file__).parent.parent / "docs" / "cat.jpg", return_tensors="pt")
+    exact = model.get_image_features(**photo)[:, 0]
+    use_onnx(model, processor)
+    assert torch.cosine_similarity(model.get_image_features(**photo)[:, 0], exact) > 0.97
 
 
 def test_no_token_is_left_empty_in_a_blank_image():
@@ -90,7 +105,6 @@ def test_each_way_of_merging_has_its_own_features(processor):
 
 
 def test_merging_runs_under_onnx(processor, pixels):
-    needs("onnxruntime", "onnxscript")
     model = merger((9,))
     exact = model.get_image_features(pixels)
     use_onnx(model, processor)

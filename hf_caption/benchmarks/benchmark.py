@@ -1,5 +1,6 @@
 """The benchmarks' front door."""
 
+import json
 import platform
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -9,7 +10,7 @@ from typing import Any
 import torch
 
 from ..devices import choose_device
-from ..files import PathLike
+from ..files import PathLike, write_text
 from ..hub.bundled import bundled_names, default_model
 from ..models.errors import InputError
 from ..models.options import check_count
@@ -27,9 +28,15 @@ def _hardware(device: torch.device) -> str:
     return f"{name} ({kind}), {torch.get_num_threads()} threads"
 
 
-def describe_machine(device: torch.device) -> dict[str, Any]:
+def _about(device: torch.device) -> dict[str, Any]:
     libraries = ("torch", "transformers", "onnxruntime")
     return {"hardware": _hardware(device), "versions": {name: version(name) for name in libraries}}
+
+
+def write_cpu_report(path: Path, results: dict[str, Any]) -> None:
+    """A script's results, rounded, with the machine that they were measured on."""
+    text = json.dumps(_about(torch.device("cpu")) | results)
+    write_text(path, json.dumps(json.loads(text, parse_float=lambda each: round(float(each), 2)), indent=1) + "\n")
 
 
 def bench(
@@ -54,7 +61,7 @@ def bench(
     check_count("repeats", repeats)
     check_count("batch_size", batch_size)
     where = choose_device(device)
-    about = describe_machine(where)
+    about = _about(where)
     if photos is None:
         if models or peers:
             raise InputError("Models are timed on photos: name a folder of them with --photos.")

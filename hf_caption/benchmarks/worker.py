@@ -23,7 +23,7 @@ class Ours:
         self.model: Any = self.captioner._model_for({})
         self.runs_images_at_once = isinstance(self.model, OnnxModel)
         self.backbone_call = (self.model.backbone, "run" if self.runs_images_at_once else "forward")
-        self.model_call = (self.model, "_decode" if self.runs_images_at_once else "describe")
+        self.model_call = (self.model, "describe")
 
     def read(self, files: Sequence[str]) -> object:
         return list(map(self.model.pixels, files))
@@ -74,8 +74,8 @@ def measure(system: Any, files: Sequence[str], batch_size: int) -> dict[str, flo
         system.caption(files, batch_size)
         whole = _now() - start
     at_once = min(batch_size, available_cores()) if getattr(system, "runs_images_at_once", False) else 1
-    seconds = {"ms": whole, "decode_ms": decode}
-    seconds |= {"backbone_ms": sum(backbone) / at_once, "decoder_ms": (sum(model) - sum(backbone)) / at_once}
+    in_backbone = sum(backbone) / at_once
+    seconds = {"ms": whole, "decode_ms": decode, "backbone_ms": in_backbone, "decoder_ms": sum(model) - in_backbone}
     return {name: 1000 * value / len(files) for name, value in seconds.items()}
 
 

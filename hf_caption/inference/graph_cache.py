@@ -16,7 +16,7 @@ from .onnx_model import OnnxModel
 logger = logging.getLogger(__name__)
 
 # A change in these files, or in the models' code, makes a new export.
-_EXPORTERS = ("decoder_graph.py", "graph_cache.py", "runtime.py", "../hub/names.py")
+_EXPORTERS = ("decoder_graph.py", "graph_cache.py", "runtime.py", "siglip_graph.py", "../hub/names.py")
 
 
 def cached_onnx_model(folder: Path, names: Sequence[str]) -> OnnxModel:

@@ -32,8 +32,9 @@ class GraphWriter:
 
     def __call__(self, operator: str, *inputs: Any, outputs: int = 1, **attributes: Any) -> Any:
         domain, _, operator = operator.rpartition(".")
+        sources = [self._name(each) for each in inputs]
         names = [f"{operator}_{len(self._nodes)}_{index}" for index in range(outputs)]
-        self._nodes.append(helper.make_node(operator, map(self._name, inputs), names, domain=domain, **attributes))
+        self._nodes.append(helper.make_node(operator, sources, names, domain=domain, **attributes))
         return names[0] if outputs == 1 else names
 
     def _name(self, value: Any) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 from ..models.images import image_pixels
 from ..models.lexicon import KINDS, Lexicon, boxes_text
 from .batching import Row
-from .sessions import Graph, available_cores, for_each_image
+from .sessions import Graph, available_cores, run_images
 
 
 class OnnxModel:
@@ -42,14 +42,10 @@ class OnnxModel:
 
     def describe(self, images: list[np.ndarray], keywords: int = 0, **_: Any) -> list[list[Row]]:
         """For the pixels of each image, its one caption with all details."""
-        return [[self._row(decoded, keywords)] for decoded in for_each_image(self._decode, images)]
+        return [[self._row(outputs, keywords)] for outputs in run_images(images, self.backbone, self.decoder)]
 
-    def _decode(self, pixels: np.ndarray, threads: int) -> dict[str, Any]:
-        assert self.decoder is not None
-        features = self.backbone.run({"pixels": pixels[None]}, threads)
-        return {name: value[0].tolist() for name, value in self.decoder.run(features).items()}
-
-    def _row(self, decoded: dict[str, Any], keywords: int) -> Row:
+    def _row(self, outputs: dict[str, np.ndarray], keywords: int) -> Row:
+        decoded = {name: value[0].tolist() for name, value in outputs.items()}
         row: Row = {
             "caption": self.lexicon.text(decoded["sequences"]),
             "confidence": math.exp(decoded["sequences_scores"]),

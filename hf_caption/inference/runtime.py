@@ -13,7 +13,9 @@ from ..models.errors import InputError
 from ..models.modeling_base import CaptionModel
 from ..models.processing import CaptionProcessor
 from .backends import SMALL_MODEL, check_backend, made_once, warn_of_fallback
-from .sessions import Graph, for_each_image
+from .sessions import Graph, run_images
+from .siglip_graph import own_merging, siglip_graph, suits
+from .tracing import trace_backbone
 
 logger = logging.getLogger(__name__)
 
@@ -28,7 +30,8 @@ def use_onnx(model: CaptionModel, processor: CaptionProcessor) -> None:
     if (backbone := model.backbone) is None:
         raise InputError("This model reads region features, so it has no backbone for ONNX Runtime to run.")
     backbone.engine = None
-    path = cache_folder("onnx") / f"{backbone.fingerprint(_VERSION, processor.image_size)}.onnx"
+    settings = _VERSION, processor.image_size, *own_merging(backbone, processor.image_size)
+    path = cache_folder("onnx") / f"{backbone.fingerprint(*settings)}.onnx"
     made_once(path, lambda scratch: _export(backbone, processor.image_size, scratch))
     backbone.engine = Engine(Graph(path), processor.image_size)
 
@@ -47,13 +50,11 @@ def use_backend(model: CaptionModel, processor: CaptionProcessor, backend: str) 
 
 
 def _export(backbone: Backbone, image_size: int, path: Path) -> None:
-    from . import siglip_graph, tracing
-
     logger.info("Exporting the backbone to ONNX. This is done once.")
-    if siglip_graph.suits(backbone):
-        path.write_bytes(siglip_graph.siglip_graph(backbone, image_size).SerializeToString())
+    if suits(backbone):
+        path.write_bytes(siglip_graph(backbone, image_size).SerializeToString())
     else:
-        tracing.trace_backbone(backbone, image_size, path)
+        trace_backbone(backbone, image_size, path)
 
 
 class Engine:
@@ -65,6 +66,5 @@ class Engine:
     def __call__(self, pixel_values: Tensor) -> Tensor:
         if pixel_values.shape[1:] != (3, self.image_size, self.image_size):
             raise InputError(f"The ONNX export reads images of {self.image_size} pixels: use the model's processor.")
-        images = list(pixel_values.detach().float().cpu().numpy()[:, None])
-        found = for_each_image(lambda image, threads: self.graph.run({"pixels": image}, threads)["features"], images)
-        return torch.from_numpy(np.concatenate(found))
+        found = run_images(list(pixel_values.detach().float().cpu().numpy()), self.graph)
+        return torch.from_numpy(np.concatenate([outputs["features"] for outputs in found]))

@@ -6,16 +6,15 @@ An exported model uses this file too, so it needs only ONNX Runtime and NumPy.
 import os
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, ClassVar
+from weakref import WeakValueDictionary
 
 import numpy as np
 import onnxruntime
 from onnxruntime.capi import onnxruntime_pybind11_state as failures
-
-Result = TypeVar("Result")
 
 _DAMAGED = (failures.InvalidProtobuf, failures.InvalidArgument, failures.InvalidGraph, failures.Fail)
 
@@ -35,35 +34,31 @@ def is_worker_process() -> bool:
     return any(pool and pool.parent_process() for pool in pools)
 
 
-def for_each_image(run: Callable[[np.ndarray, int], Result], images: Sequence[np.ndarray]) -> list[Result]:
-    """`run(image, threads)` for each. An image a core wastes less than all cores on each, given enough images."""
-    cores = available_cores()
-    workers = min(len(images), cores)
-    if workers <= 1:
-        return [run(image, cores) for image in images]
-    threads = 1 if 2 * workers >= cores else cores
-    with ThreadPoolExecutor(workers) as pool:
-        return list(pool.map(run, images, [threads] * len(images)))
-
-
 class Graph:
-    """An ONNX file, which is loaded when it is first run."""
+    """An ONNX file, which is loaded when it is first run. All graphs of one file share what is loaded."""
+
+    _shared: ClassVar[WeakValueDictionary[tuple, Any]] = WeakValueDictionary()
 
     def __init__(self, path: Path) -> None:
         self.path, self._lock = path, threading.Lock()
-        # A forked process has its parent's sessions without their threads. It must neither use nor close them.
-        self._sessions: dict[tuple[int, int], Any] = {}
+        self._sessions: dict[tuple, Any] = {}
 
     def __reduce__(self) -> tuple[type, tuple[Path]]:
         return Graph, (self.path,)
 
     def run(self, inputs: dict[str, np.ndarray], threads: int = 1) -> dict[str, np.ndarray]:
-        with self._lock:
-            if (key := (os.getpid(), threads)) not in self._sessions:
-                self._sessions[key] = self._load(threads)
-        session = self._sessions[key]
+        session = self.session(threads)
         names = [output.name for output in session.get_outputs()]
         return dict(zip(names, session.run(names, inputs), strict=True))
+
+    def session(self, threads: int = 1) -> Any:
+        """A forked process has its parent's sessions but not their threads, so it uses only those that have none."""
+        kind = threads, os.getpid() if threads > 1 else None
+        with self._lock:
+            if kind not in self._sessions:
+                key = self.path, self.path.stat().st_mtime_ns, *kind
+                self._sessions[kind] = self._shared[key] = self._shared.get(key) or self._load(threads)
+        return self._sessions[kind]
 
     def _load(self, threads: int) -> Any:
         options = onnxruntime.SessionOptions()
@@ -73,5 +68,29 @@ class Graph:
         options.add_session_config_entry("session.intra_op.allow_spinning", "0" if is_worker_process() else "1")
         try:
             return onnxruntime.InferenceSession(self.path, options, ["CPUExecutionProvider"])
-        except (*_DAMAGED, failures.NoSuchFile) as error:
-            raise OSError(f"The graph {self.path} is damaged or missing: delete it, and export it again.") from error
+        except _DAMAGED as error:
+            raise OSError(f"The graph {self.path} is damaged: delete it, and export it again.") from error
+
+
+def run_images(
+    images: Sequence[np.ndarray], backbone: Graph, decoder: Graph | None = None
+) -> list[dict[str, np.ndarray]]:
+    """For the pixels of each image, the last graph's outputs.
+
+    An image on each core wastes less than all cores on each image, if there are images enough.
+    """
+    cores = available_cores()
+    workers = min(len(images), cores)
+    threads = 1 if workers > 1 and 2 * workers >= cores else cores
+
+    def run(pixels: np.ndarray) -> dict[str, np.ndarray]:
+        features = backbone.run({"pixels": pixels[None]}, threads)
+        return features if decoder is None else decoder.run(features)
+
+    if workers <= 1:
+        return list(map(run, images))
+    backbone.session(threads)  # what a worker's thread frees after loading, malloc would keep for that thread
+    if decoder is not None:
+        decoder.session()
+    with ThreadPoolExecutor(workers) as pool:
+        return list(pool.map(run, images))

@@ -1,6 +1,5 @@
 """SigLIP's image tower as an int8 ONNX graph for one image: `models/siglip.py`, laid out for a CPU."""
 
-from collections.abc import Sequence
 from itertools import zip_longest
 from typing import Any
 
@@ -15,9 +14,8 @@ from ..models.siglip import FAR, resized_positions
 from .graph_writer import GraphWriter
 from .smoothing import input_ranges, smoothing_scale
 
-# Where only the summary is read, and the model merges no patches itself: the share of the patches that goes on from
-# the layer at each fraction of the depth.
-_KEPT_SHARES = {4 / 12: 0.7, 9 / 12: 0.5}
+# For `own_merging`: the share of the patches that goes on from the layer at each fraction of the depth.
+_KEPT_SHARES = {4 / 12: 0.66, 8 / 12: 0.5, 10 / 12: 0.38}
 _FEWEST_TO_MERGE = 196
 
 
@@ -41,7 +39,7 @@ def siglip_graph(backbone: Backbone, image_size: int) -> onnx.ModelProto:
     tower = _Tower(vision.config, input_ranges(backbone, smoothed, image_size))
     states = tower.embed(vision.embeddings, side, backbone.is_reduced(image_size))
     registers = tower.tokens - side**2
-    for layer, kept in zip_longest(layers, _kept_patches(backbone, side**2)):
+    for layer, kept in zip_longest(layers, backbone.kept_patches or own_merging(backbone, image_size)):
         states, weights = tower.attend(layer, states)
         if kept is not None and registers + kept < tower.tokens:
             states = tower.merge(states, weights, registers + kept)
@@ -54,12 +52,14 @@ def siglip_graph(backbone: Backbone, image_size: int) -> onnx.ModelProto:
     return add.model({"pixels": [1, 3, image_size, image_size]}, {"features": add("Unsqueeze", features, [0])})
 
 
-def _kept_patches(backbone: Backbone, patches: int) -> Sequence[int | None]:
-    if backbone.grid_size or backbone.kept_patches or patches < _FEWEST_TO_MERGE:
-        return backbone.kept_patches
-    depth = len(backbone.model.encoder.layers)
+def own_merging(backbone: Backbone, image_size: int) -> list[int | None]:
+    """The `kept_patches` that this graph applies where the model has none, and reads only the summary."""
+    if not suits(backbone) or backbone.grid_size or backbone.kept_patches:
+        return []
+    config = backbone.model.config
+    depth, patches = config.num_hidden_layers, (image_size // config.patch_size) ** 2
     kept = {int(depth * fraction): round(patches * share) for fraction, share in _KEPT_SHARES.items()}
-    return [kept.get(index) for index in range(depth)]
+    return [kept.get(index) for index in range(depth)] if patches >= _FEWEST_TO_MERGE else []
 
 
 def _array(tensor: Tensor) -> np.ndarray:

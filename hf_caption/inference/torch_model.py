@@ -55,5 +55,6 @@ class TorchModel:
         pixels = torch.from_numpy(np.stack(images))
         if self.model.device.type == "cuda":
             pixels = pixels.pin_memory().to(self.model.device, non_blocking=True)
-        output = self.model.generate(pixels, **generate_kwargs | {"return_dict_in_generate": True})
+        generate_kwargs["return_dict_in_generate"] = True
+        output = self.model.generate(pixels, **generate_kwargs)
         return describe(output, self.processor, len(images))

@@ -95,9 +95,9 @@ def open_image(source: Any, timeout: float | None = None, for_size: int | None =
 def image_pixels(image: Any, size: int, mean: Sequence[float], std: Sequence[float]) -> np.ndarray:
     """One image as normalised values of shape (3, size, size)."""
     square = open_image(image, for_size=size).resize((size, size), Image.Resampling.BICUBIC)
-    values = np.asarray(square, dtype=np.float32) / 255
-    values = (values - np.array(mean, dtype=np.float32)) / np.array(std, dtype=np.float32)
-    return np.ascontiguousarray(values.transpose(2, 0, 1))
+    values = np.ascontiguousarray(np.asarray(square).transpose(2, 0, 1), dtype=np.float32) / 255
+    centre, spread = (np.array(each, dtype=np.float32).reshape(-1, 1, 1) for each in (mean, std))
+    return (values - centre) / spread
 
 
 def check_image(path: str | os.PathLike[str]) -> None:
