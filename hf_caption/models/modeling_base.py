@@ -31,8 +31,7 @@ from .spelling import to_words
 from .tokens import PAD, UNNAMED_TOKEN
 from .words import Words
 
-# What a tuned backbone trains: all but its large matrices.
-_TUNED = re.compile(r"embeddings\.|norm|bias$|head\.probe|head\.attention\.out_proj")
+_TUNED = re.compile(r"position_embedding|norm|bias$")  # the weights that a tuned backbone trains
 
 _PLAIN_CARD = """---
 library_name: transformers

@@ -32,7 +32,7 @@ from .stages import StageRunner
 
 logger = logging.getLogger(__name__)
 
-_NAMES_WEIGHT = 0.1  # of agreeing on the nearest names, beside agreeing on the embedding
+_NAMES_WEIGHT = 0.03  # of agreeing on the nearest names, beside agreeing on the embedding
 _VALIDATION_PHOTOS = 300
 _BATCH = 16
 

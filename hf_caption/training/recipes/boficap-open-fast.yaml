@@ -10,5 +10,5 @@ stages:
   shrink:
     epochs: 1
     batch_size: 12
-    learning_rate: 4.0e-4
+    learning_rate: 7.0e-4
     warmup_steps: 20
