@@ -48,6 +48,7 @@ def inputs(recipe, shapes, tmp_path_factory):
         teacher=str(teacher),
         start_from="teacher",
         held_out_classes=1,
+        refine_names=0.2,
     )
     return {"recipe": student, "data": shapes, "texts": folder / "coco.tsv", "photos": folder, "overrides": shared}
 
@@ -74,6 +75,15 @@ def test_every_source_is_learned_from_and_recorded(trained, shapes):
     assert card.data.license == "other" and "Chen et al. 2015" in card.text and "0 to 100" in card.text
     row = next(caption(shapes / "0.png", model=folder, details=True, keywords=2, backend="torch"))
     assert 0 < row["trust"] < 1 and row["keywords"] and "asian" not in load_model(folder)[0].config.vocabulary
+
+
+def test_only_the_names_with_labelled_photos_are_refined(trained):
+    model, _ = load_model(trained[0])
+    moves = model.encoder.embeddings.clone()
+    open_vocabulary.embed_names(model)
+    moves -= model.encoder.embeddings
+    moved = {name.split("|")[0] for name, row in zip(model.config.names, moves, strict=True) if row.any()}
+    assert moved == {"ball", "cube", "dog"} - set(record(trained[0])["held_out_classes"])
 
 
 def test_an_imagined_photo_is_the_same_each_time_and_shows_its_subject(trained):

@@ -34,8 +34,8 @@ class NamesEncoder(nn.Module):
     """A photo's embedding (images, 1, width) to a memory that holds the photo and its nearest names."""
 
     on_grid = True
-    embeddings: Tensor  # (names, feature size), of length 1
-    bonus: Tensor  # (names,), added to a name's similarity: a user's own names get one
+    embeddings: Tensor  # (names, feature size), of length 1 or nearly
+    bonus: Tensor  # (names,), added to a name's similarity
     mean: Tensor  # of the training photos' embeddings
     scale: Tensor
     name_mean: Tensor

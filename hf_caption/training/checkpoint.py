@@ -21,12 +21,8 @@ from .recipe import Recipe
 logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
-_FREE_SETTINGS = {
-    "checkpoint_minutes",
-    "tensorboard",
-    "finetune_with",
-    "license",
-}  # these may change when a run resumes
+# These may change when a run resumes.
+_FREE_SETTINGS = {"checkpoint_minutes", "tensorboard", "finetune_with", "license", "refine_names"}
 
 
 def _flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -11,6 +11,7 @@ import yaml
 from ..data.trees import Caption
 from ..files import read_text
 from ..hub.names import description_prompt, embed_texts, name_entries, name_prompt
+from ..metrics.truth import holds
 from ..models.errors import InputError
 from ..models.lexicon import split_description, split_name, words_of
 from ..models.modeling_base import CaptionModel
@@ -38,6 +39,7 @@ def embed_names(model: CaptionModel) -> None:
     prompts = [*map(name_prompt, config.names), *map(description_prompt, config.descriptions)]
     embeddings = embed_texts(prompts, config.backbone_name, config.backbone_revision)
     model.encoder.embeddings.copy_(embeddings[: len(config.names)])
+    model.encoder.bonus.zero_()
     model.judge.embeddings.copy_(embeddings[len(config.names) :])
 
 
@@ -61,6 +63,10 @@ class NameFinder:
         for words, name, form in sorted(spellings, key=lambda each: (-len(each[0]), each[2])):
             if words:
                 self._by_first_word.setdefault(words[0], []).append((words, name, form))
+
+    def first_with_label(self, names: Sequence[int], labels: Sequence[str]) -> int | None:
+        """The first of these names that holds one of a photo's labels."""
+        return next((name for name in names if holds(" ".join(self.forms[name][0]), labels)), None)
 
     def find(self, caption: Caption) -> Iterator[tuple[int, int, int]]:
         """Each name's first word, its index, and its form: 0 for singular, 1 for plural. The longest name wins."""

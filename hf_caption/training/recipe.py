@@ -63,6 +63,7 @@ class Recipe(_Settings):
     names: str | None = None
     photo_sources: list[str] | None = None
     held_out_classes: int = Field(0, ge=0)
+    refine_names: float = Field(0.0, ge=0)
     teacher: str | None = None
     start_from: str | None = None
     shrink_from: str | None = None

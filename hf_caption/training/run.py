@@ -22,6 +22,7 @@ from .materials import Materials, load_materials
 from .objectives import make_objective
 from .output import write_model
 from .recipe import Recipe, load_recipe, recipe_names
+from .refining import refine_names
 from .shrinking import shrink
 from .sources import stage_examples
 from .stages import StageRunner
@@ -41,6 +42,7 @@ _SHARED_WITH_TEACHER = (
     "min_word_count",
     "min_vocabulary",
     "names",
+    "refine_names",
     "checkpoint_minutes",
 )
 
@@ -130,6 +132,7 @@ def _run(
         examples = stage_examples(name, student, teacher)
         runner.run(name, make_objective(recipe.stages[name], student, examples), examples)
     student.model.load_trained_state(checkpoint.best)
+    refine_names(student)
     judge = fit_judge(student, validation) if from_model is None else {}
     if accelerator.is_main_process:
         facts = materials.record() | {"judge": judge, "from_model": from_model and Path(from_model).name}

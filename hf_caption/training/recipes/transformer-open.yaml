@@ -17,6 +17,7 @@ generation:
   length_penalty: 1.0
 min_word_count: 45
 min_vocabulary: 2500
+refine_names: 0.2
 held_out_classes: 100
 photo_sources: [imagenet, caltech101, sports100, clothing, dreambooth, bsds500]
 license: cc-by-nc-4.0

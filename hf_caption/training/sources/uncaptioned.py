@@ -13,7 +13,6 @@ from torch.nn import functional as F
 from ...data.features import load_features
 from ...data.trees import Caption
 from ...metrics.fluency import dangles, repeats, slips, without_filler
-from ...metrics.truth import holds
 from ..examples import MODEL_CAPTION_WEIGHT, EmbeddingView, Example, PhotoView
 from ..imagining import Imaginer
 from ..student import Student
@@ -67,7 +66,7 @@ def _subject(labels: Sequence[str], names: list[int], scores: list[float], imagi
     """Of a photo's nearest names, the first that holds its label. With no label, the nearest if it is sure."""
     if not labels:
         return names[0] if len(scores) == 1 or scores[0] - scores[1] >= _SURE_LEAD else None
-    return next((name for name in names if holds(" ".join(imaginer.finder.forms[name][0]), labels)), None)
+    return imaginer.finder.first_with_label(names, labels)
 
 
 def _ranked(texts: list[str], subject: int | None, fits: Tensor, imaginer: Imaginer) -> list[Caption]:
