@@ -41,7 +41,7 @@ def inputs(recipe, shapes, tmp_path_factory):
     stages = {"language": language, "naming": {"photo_passes": 1, "epochs": 1}}
     teacher = recipe(stages=stages, model={"type": "caption_transformer", **sizes})
     distill = {"teacher_captions": 1, "teacher_texts": 1, "teacher_swapped_texts": 1, "photo_passes": 1, "epochs": 1}
-    scst = {"objective": "scst", "texts": 1, "photo_passes": 1, "invention_penalty": 0.3, "epochs": 1}
+    scst = {"objective": "scst", "texts": 1, "photo_passes": 1, "reranked": 3, "invention_penalty": 0.3, "epochs": 1}
     student = recipe(
         stages={"distill": distill, "scst": scst},
         model={"type": "boficap", "sa_inputs": "reveal", **sizes},
@@ -168,9 +168,9 @@ def test_the_bundled_names_make_no_guess_about_people():
 @pytest.mark.parametrize(
     ("text", "shorter"),
     [
-        ("a vase that is sitting on a table", "a vase on a table"),
+        ("a vase that is sitting on top of a table", "a vase on a table"),
         ("a man stands up", None),
-        ("a stand on a road", None),
+        ("a fruit stand on a road", None),
     ],
 )
 def test_filler_verbs_are_dropped(text, shorter):

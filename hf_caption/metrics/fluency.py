@@ -1,5 +1,7 @@
 """Faults that a reader sees at once and CIDEr hardly counts."""
 
+import re
+
 from ..models.tokens import takes_an
 from .ngrams import Tokens
 
@@ -10,8 +12,10 @@ _LINKING_WORDS = frozenset(
     underneath upon with within without and as because but if nor or than that though whereas while whilst""".split()
 )
 _MASS_NOUNS = frozenset("water snow grass sand dirt mud ice food".split())
-_FILLERS = frozenset("sitting sits sit standing stands stand".split())
-_PLACES = frozenset("on in at next by near under inside beside against atop outside among between behind".split())
+_FILLER = re.compile(
+    r"(?<!\ba)(?<!\bthe)(?<!\band)(?: that (?:is|are)|(?: that)?(?: is| are)? (?:sitting|standing|sits|stands))"
+    r"(?= (?:on|in|at|next|by|near|under|inside|beside|against|atop|outside|among|between|behind) )"
+)
 
 
 def repeats(tokens: Tokens) -> bool:
@@ -43,12 +47,5 @@ def slips(tokens: Tokens) -> int:
 
 
 def without_filler(tokens: Tokens) -> tuple[str, ...]:
-    """The caption less the verbs that say nothing: "a vase that is sitting on a table" is "a vase on a table"."""
-    kept: list[str] = []
-    for word, following in zip(tokens, [*tokens[1:], None], strict=True):
-        if word in _FILLERS and following in _PLACES and kept and kept[-1] not in _LINKING_WORDS:
-            while len(kept) > 1 and kept[-1] in ("is", "are", "that", "which"):
-                kept.pop()
-        else:
-            kept.append(word)
-    return tuple(kept)
+    """The caption less the words that say nothing: "a vase that is sitting on top of a desk" is "a vase on a desk"."""
+    return tuple(_FILLER.sub("", " ".join(tokens)).replace(" on top of ", " on ").split())

@@ -17,6 +17,7 @@ from .spelling import compact, find_forms, mend_articles
 from .tokens import BOX_TYPES, PAD
 
 CLUES = 6
+_SOFTENING = 1.5
 _NAME_WEIGHT = 0.5  # how much a well-fitting name speaks against a description
 _KEYWORD_RANGE = 0.035  # a keyword's similarity is within this of the nearest name's
 _RIVALS = 0.45  # two names that are this alike are rival guesses at one thing, and only the surer is a keyword
@@ -96,13 +97,13 @@ class Judge(nn.Module):
     def clues(self, words: Tensor, scores: Tensor, candidates: Candidates) -> Tensor:
         """(rows, CLUES): the signs that a caption is true. `scores` is each caption's mean log-probability."""
         logits = candidates.scores * SIMILARITY_SCALE
-        probabilities = logits.softmax(1)
-        agreement = (candidates.likeness[:, 0] * probabilities).sum(1)  # the names speak of one thing
-        of_image = per_row(torch.stack([logits[:, 0] / 10, probabilities[:, 0], agreement.float()], 1), len(words))
-
+        probabilities = (logits / _SOFTENING).softmax(1)
+        agreement = (candidates.likeness.float() * probabilities[:, None]).sum(2)  # of all the names with each
+        logits, probabilities, agreement = (per_row(each, len(words)) for each in (logits, probabilities, agreement))
         used = find_forms(words, candidates).any(1).unflatten(1, (-1, 2)).any(2)  # (rows, names)
-        support = (per_row(probabilities, len(words)) * used).sum(1)
-        return torch.cat([of_image, torch.stack([support, used[:, 0].float(), scores.float()], 1)], dim=1)
+        of_photo = [logits[:, 0] / 10, agreement[:, 0]]
+        of_caption = [(probabilities * used).sum(1), (agreement * used).amax(1), (logits * used).amax(1) / 10]
+        return torch.stack([*of_photo, *of_caption, scores.float()], dim=1)
 
     def trust(self, clues: Tensor) -> Tensor:
         weights = self.trust_weights.float()

@@ -1,7 +1,8 @@
 """Fit an open vocabulary's verdicts to real photos: which pictures are not photos, and which captions to trust."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -12,13 +13,14 @@ from ..data.features import load_features
 from ..metrics.truth import holds, invented_objects
 from ..models.memory import Memory
 from ..models.modeling_base import CaptionModel
+from .materials import cached_photos
 from .student import Student
 from .validation import Validation
 
 logger = logging.getLogger(__name__)
 
 _FALSE_NON_PHOTOS = 0.012  # the share of training photos that may be called something else
-_RIGHT_UNREVIEWED = 0.93  # the share of the captions that need no review which are right
+_RIGHT_UNREVIEWED = 0.915  # the mean trust of the captions that need no review
 _MOST_PHOTOS = 5000
 _LEAST_PHOTOS = 20
 
@@ -39,42 +41,41 @@ def fit_judge(student: Student, validation: Validation) -> dict[str, float]:
     margins, _ = model.judge.non_photo_margin(candidates, model.encoder)
     model.judge.non_photo_above.copy_(margins.quantile(1 - _FALSE_NON_PHOTOS))
 
-    clues, right, is_labelled = _outcomes(student, validation)
-    if len(right) < _LEAST_PHOTOS:
+    features, is_right = _checks(student, validation)
+    if len(features) < _LEAST_PHOTOS:
         logger.warning(f"With under {_LEAST_PHOTOS} validation photos, trust is not fitted: all captions need review.")
         return {}
-    model.judge.trust_weights.copy_(_logistic_regression(clues, right))
-    trust = model.judge.trust(clues)
-    if is_labelled.any():  # naming any photo is the harder job, so it sets the bar
-        trust, right = trust[is_labelled], right[is_labelled]
-    trust, order = trust.sort(descending=True)
-    share_right = right[order].cumsum(0) / torch.arange(1, len(order) + 1, device=order.device)
-    if not len(passing := (share_right >= _RIGHT_UNREVIEWED).nonzero()):
-        return {}
-    last = int(passing.max())
-    model.judge.review_below.copy_(trust[last])
-    return {"unreviewed": 100 * (last + 1) / len(order), "right_of_unreviewed": 100 * share_right[last].item()}
-
-
-def _outcomes(student: Student, validation: Validation) -> tuple[Tensor, Tensor, Tensor]:
-    """For each validation photo: the clues, whether its caption is right, and whether it is a labelled one.
-
-    A caption is right if it gives a labelled photo's kind, or invents no object in a captioned photo.
-    """
-    model, labelled = student.model, validation.photos
-    step = max(1, sum(len(split.features) for split in validation.splits.values()) // max(len(labelled), 300))
-    features = [path for split in validation.splits.values() for path in split.features[::step]]
-    references = [group for split in validation.splits.values() for group in split.captions[::step]]
-    if not (features := validation.photo_features + features):
-        return torch.empty(0), torch.empty(0), torch.empty(0)
     memory = _encode(model, features)
     decoded = model.caption(memory, model.check_arguments())
-    assert model.judge is not None and memory.candidates is not None
+    assert memory.candidates is not None
     clues = model.judge.clues(decoded.sequences, decoded.sequences_scores, memory.candidates)
-    texts = [model.encoder.lexicon.text(row) for row in decoded.sequences.tolist()]
-    right = [holds(text, photo.names + photo.kinds) for text, photo in zip(texts, labelled, strict=False)]
-    right += [not invented_objects(*pair) for pair in zip(texts[len(labelled) :], references, strict=True)]
-    return clues, clues.new_tensor(right), torch.arange(len(right), device=clues.device) < len(labelled)
+    texts = map(model.encoder.lexicon.text, decoded.sequences.tolist())
+    right = clues.new_tensor([check(text) for check, text in zip(is_right, texts, strict=True)])
+    model.judge.trust_weights.copy_(_logistic_regression(clues, right))
+
+    trust, order = model.judge.trust(clues).sort(descending=True)
+    expected_right = trust.cumsum(0) / torch.arange(1, len(trust) + 1, device=trust.device)
+    if not (count := int((expected_right >= _RIGHT_UNREVIEWED).sum())):
+        return {}
+    model.judge.review_below.copy_(trust[count - 1])
+    return {"unreviewed": 100 * count / len(trust), "right_of_unreviewed": 100 * right[order[:count]].mean().item()}
+
+
+def _checks(student: Student, validation: Validation) -> tuple[list[Path], list[Callable[[str], bool]]]:
+    """Photos that the model has not learned from, each with a test of whether a caption of it is right.
+
+    A caption is right if it gives a labelled photo's kind. Failing labels, it is right if it invents no object.
+    """
+    photos, features = cached_photos(student.materials.held_out_photos, student.cache)
+    if photos := validation.photos + photos:
+        return validation.photo_features + features, [partial(holds, names=p.names + p.kinds) for p in photos]
+    features = [path for split in validation.splits.values() for path in split.features]
+    references = [group for split in validation.splits.values() for group in split.captions]
+    return features[:_MOST_PHOTOS], [partial(_invents_nothing, group) for group in references[:_MOST_PHOTOS]]
+
+
+def _invents_nothing(references: list[str], caption: str) -> bool:
+    return not invented_objects(caption, references)
 
 
 def _logistic_regression(inputs: Tensor, targets: Tensor) -> Tensor:

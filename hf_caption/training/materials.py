@@ -35,6 +35,7 @@ class Materials:
     photos: list[LabelledPhoto] = field(default_factory=list)
     validation_photos: list[LabelledPhoto] = field(default_factory=list)
     held_out: list[str] = field(default_factory=list)  # the classes whose photos are left out of training
+    held_out_photos: list[LabelledPhoto] = field(default_factory=list)
 
     def captions(self, recipe: Recipe) -> list[Caption]:
         """All that the vocabulary is made from."""
@@ -116,6 +117,7 @@ def _load_photos(materials: Materials, source: Path, recipe: Recipe) -> None:
     labels = {" | ".join(photo.names) for photo in photos}
     left_out = {label for label in labels if materials.held_out and _is_one_of(label, materials.held_out)}
     materials.photos = [photo for photo in photos if " | ".join(photo.names) not in left_out]
+    materials.held_out_photos = [photo for photo in photos if " | ".join(photo.names) in left_out]
 
 
 def _is_one_of(label: str, classes: list[str]) -> bool:

@@ -68,6 +68,14 @@ class NameFinder:
         """The first of these names that holds one of a photo's labels."""
         return next((name for name in names if holds(" ".join(self.forms[name][0]), labels)), None)
 
+    def replace(self, caption: Caption, old: int, new: int) -> Caption:
+        """The caption with one name in place of another, in the same number."""
+        words = list(caption)
+        for start, name, form in reversed(list(self.find(caption))):
+            if name == old:
+                words[start : start + len(self.forms[old][form])] = self.forms[new][form] or self.forms[new][0]
+        return tuple(words)
+
     def find(self, caption: Caption) -> Iterator[tuple[int, int, int]]:
         """Each name's first word, its index, and its form: 0 for singular, 1 for plural. The longest name wins."""
         end = 0

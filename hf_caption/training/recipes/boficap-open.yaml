@@ -28,28 +28,14 @@ finetune_with: finetune
 stages:
   distill:
     human_passes: 1
-    teacher_captions: 3
-    texts: 0.15
-    teacher_texts: 0.6
-    teacher_swapped_texts: 0.2
-    photo_passes: 3
+    teacher_captions: 4
+    texts: 0.12
+    teacher_texts: 0.5
+    teacher_swapped_texts: 0.15
+    photo_passes: 4
     captions_per_image: 1
     epochs: 2
     batch_size: 96
     learning_rate: 1.0e-3
     warmup_steps: 100
     weight_decay: 0.05
-  scst:
-    objective: scst
-    always_kept: true
-    human_passes: 3
-    texts: 0.5
-    photo_passes: 3
-    epochs: 1
-    batch_size: 48
-    learning_rate: 6.0e-5
-    warmup_steps: 30
-    fault_penalty: 0.5
-    slip_penalty: 0.4
-    novelty_penalty: 0.04
-    invention_penalty: 0.3

@@ -59,3 +59,15 @@ stages:
     slip_penalty: 0.2
     novelty_penalty: 0.01
     invention_penalty: 0.3
+  settle: # SCST names more, but leaves stock phrases such as "that is on top of", which cross-entropy takes out
+    always_kept: true
+    human_passes: 1
+    texts: 0.25
+    swapped_texts: 0.06
+    photo_passes: 2
+    captions_per_image: 3
+    epochs: 1
+    batch_size: 48
+    learning_rate: 4.0e-4
+    warmup_steps: 20
+    weight_decay: 0.05

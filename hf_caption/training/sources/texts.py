@@ -41,7 +41,7 @@ def examples(stage: str, student: Student, teacher: Teacher) -> list[Example]:
     views, _ = imagined(settings.teacher_texts, settings.teacher_swapped_texts)
     if views:
         path = student.output / "training" / "captions" / f"{stage}-{len(views)}-texts.json"
-        texts = teacher.remembered(path, lambda: [group[0]["caption"] for group in teacher.caption(views, num_beams=1)])
+        texts = teacher.remembered(path, lambda: [group[0]["caption"] for group in teacher.caption(views)])
         found += [Example(view, [tuple(text.split())]) for view, text in zip(views, texts, strict=True)]
     return found
 
@@ -101,8 +101,4 @@ class _Swapper:
         return swapped, names
 
     def _swap(self, caption: Caption, old: int, new: int) -> Caption:
-        words = list(caption)
-        for start, name, form in reversed(list(self.finder.find(caption))):
-            if name == old:
-                words[start : start + len(self.finder.forms[old][form])] = self.finder.forms[new][form]
-        return without_filler(words)
+        return without_filler(self.finder.replace(caption, old, new))

@@ -12,6 +12,7 @@ from torch.nn import functional as F
 
 from ...data.features import load_features
 from ...data.trees import Caption
+from ...hub.names import embed_texts
 from ...metrics.fluency import dangles, repeats, slips, without_filler
 from ..examples import MODEL_CAPTION_WEIGHT, EmbeddingView, Example, PhotoView
 from ..imagining import Imaginer
@@ -19,8 +20,11 @@ from ..student import Student
 from ..teacher import Teacher
 
 _HYPOTHESES = 5
+_TEMPERATURE = 0.6
+_KEPT = 2  # of the captions that the text tower has scored
 _LEAD = 0.025  # the similarity by which a photo's name leads, as the teacher sees it
 _SURE_LEAD = 0.012  # a photo with no label takes its nearest name for one, if that leads by this much
+_ALIKE = 0.25  # names whose directions have this cosine can stand in for each other
 _EXPECTED_Z = 1.0  # a thing that is in a photo fits it this many deviations better than it fits the average photo
 
 
@@ -28,8 +32,8 @@ def examples(stage: str, student: Student, teacher: Teacher) -> list[Example]:
     settings = student.recipe.stages[stage]
     if not settings.photo_passes:
         return []
-    path = student.output / "training" / "captions" / f"{stage}-photos.json"
-    groups = teacher.remembered(path, lambda: _caption_photos(student, teacher))
+    path = student.output / "training" / "captions" / f"photos-{settings.reranked}.json"  # later stages reuse it
+    groups = teacher.remembered(path, lambda: _caption_photos(student, teacher, settings.reranked))
     once = [
         Example(
             PhotoView(features), [tuple(words) for words in group[: settings.captions_per_image]], MODEL_CAPTION_WEIGHT
@@ -40,7 +44,7 @@ def examples(stage: str, student: Student, teacher: Teacher) -> list[Example]:
     return once * settings.photo_passes
 
 
-def _caption_photos(student: Student, teacher: Teacher) -> list[list[Caption]]:
+def _caption_photos(student: Student, teacher: Teacher, reranked: int) -> list[list[Caption]]:
     """Each photo's captions, the best first. A photo gets none if the model is not offered its label."""
     imaginer = student.imaginer
     photos = F.normalize(torch.stack([load_features(path)[0] for path in student.photo_features]), dim=1)
@@ -55,11 +59,28 @@ def _caption_photos(student: Student, teacher: Teacher) -> list[list[Caption]]:
         for photo, subject, values in zip(photos, subjects, top_scores, strict=True)
     ]
     hypotheses = teacher.caption(views, num_beams=_HYPOTHESES, num_return_sequences=_HYPOTHESES)
+    if reranked:  # a beam's hypotheses are much alike, so samples join the best of them
+        torch.manual_seed(student.recipe.seed)
+        samples = teacher.caption(views, do_sample=True, temperature=_TEMPERATURE, num_return_sequences=reranked)
+        hypotheses = [beam[:2] + sampled for beam, sampled in zip(hypotheses, samples, strict=True)]
     fits = (scores - scores.mean(0)) / scores.std(0, correction=0).clamp(min=1e-6)
-    return [
+    groups = [
         [] if photo.names and subject is None else _ranked([row["caption"] for row in rows], subject, fit, imaginer)
         for photo, subject, rows, fit in zip(student.photos, subjects, hypotheses, fits, strict=True)
     ]
+    return _by_text_tower(groups, photos, student) if reranked else groups
+
+
+def _by_text_tower(groups: list[list[Caption]], photos: Tensor, student: Student) -> list[list[Caption]]:
+    """Each photo's captions, in the order in which the backbone scores them as whole sentences."""
+    config = student.model.config
+    assert config.backbone_name is not None
+    texts = [" ".join(caption) + "." for group in groups for caption in group]
+    if not texts:
+        return groups
+    embeddings = embed_texts(texts, config.backbone_name, config.backbone_revision).split(list(map(len, groups)))
+    orders = ((own @ photo).argsort(descending=True).tolist() for own, photo in zip(embeddings, photos, strict=True))
+    return [[group[place] for place in order[:_KEPT]] for group, order in zip(groups, orders, strict=True)]
 
 
 def _subject(labels: Sequence[str], names: list[int], scores: list[float], imaginer: Imaginer) -> int | None:
@@ -69,11 +90,23 @@ def _subject(labels: Sequence[str], names: list[int], scores: list[float], imagi
     return imaginer.finder.first_with_label(names, labels)
 
 
+def _with_subject(caption: Caption, subject: int | None, imaginer: Imaginer) -> Caption:
+    """Where the teacher chose a name near the subject's, such as "dog" for "beagle dog", the subject's replaces it."""
+    finder = imaginer.finder
+    names = [name for _, name, _ in finder.find(caption)]
+    if subject is None or not names or subject in names:
+        return caption
+    likeness = imaginer.directions[names] @ imaginer.directions[subject]
+    nearest = names[int(likeness.argmax())]
+    is_its_kind = finder.forms[nearest][0] == finder.forms[subject][0][-1:]
+    return finder.replace(caption, nearest, subject) if is_its_kind or likeness.max() >= _ALIKE else caption
+
+
 def _ranked(texts: list[str], subject: int | None, fits: Tensor, imaginer: Imaginer) -> list[Caption]:
     """The hypotheses that name the subject and have no fault. Each thing that the photo lacks counts against one."""
     costs: dict[Caption, float] = {}
     for rank, text in enumerate(texts):
-        caption = without_filler(text.split())
+        caption = _with_subject(without_filler(text.split()), subject, imaginer)
         names = [name for _, name, _ in imaginer.finder.find(caption)]
         if (subject is None or subject in names) and not (repeats(caption) or dangles(caption) or slips(caption)):
             doubt = (_EXPECTED_Z - fits[names]).clamp(min=0).sum().item()
