@@ -12,9 +12,13 @@ _LINKING_WORDS = frozenset(
     underneath upon with within without and as because but if nor or than that though whereas while whilst""".split()
 )
 _MASS_NOUNS = frozenset("water snow grass sand dirt mud ice food".split())
-_FILLER = re.compile(
-    r"(?<!\ba)(?<!\bthe)(?<!\band)(?: that (?:is|are)|(?: that)?(?: is| are)? (?:sitting|standing|sits|stands))"
-    r"(?= (?:on|in|at|next|by|near|under|inside|beside|against|atop|outside|among|between|behind) )"
+_PLACE = r"(?= (?:on|in|at|next|by|near|under|inside|beside|against|atop|outside|among|between|behind) )"
+_FILLERS = (
+    (re.compile(r" that (?:is|are) crawling (?:through|over) "), " in "),
+    (re.compile(rf" that (?:is|are)(?: \w+ing(?: down| around)?)?{_PLACE}"), ""),
+    (re.compile(rf"(?<!\ba)(?<!\bthe)(?<!\band)(?: that| is| are)? (?:sitting|standing|sits|stands){_PLACE}"), ""),
+    (re.compile(r" on top of "), " on "),
+    (re.compile(r" in the middle of "), " in "),
 )
 
 
@@ -48,4 +52,7 @@ def slips(tokens: Tokens) -> int:
 
 def without_filler(tokens: Tokens) -> tuple[str, ...]:
     """The caption less the words that say nothing: "a vase that is sitting on top of a desk" is "a vase on a desk"."""
-    return tuple(_FILLER.sub("", " ".join(tokens)).replace(" on top of ", " on ").split())
+    text = " ".join(tokens)
+    for filler, plain in _FILLERS:
+        text = filler.sub(plain, text)
+    return tuple(text.split())

@@ -39,3 +39,16 @@ stages:
     learning_rate: 1.0e-3
     warmup_steps: 100
     weight_decay: 0.05
+  truth:
+    always_kept: true
+    human_passes: 0
+    teacher_captions: 2
+    texts: 0.03
+    photo_passes: 4
+    reranked: 6
+    captions_per_image: 1
+    epochs: 1
+    batch_size: 96
+    learning_rate: 3.0e-4
+    warmup_steps: 20
+    weight_decay: 0.05
