@@ -18,7 +18,10 @@ from hf_caption.benchmarks import benchmark
 from hf_caption.evaluation import evaluate
 from hf_caption.hub import assembly, bundled
 from hf_caption.inference import caption
-from hf_caption.training import train
+from hf_caption.training import migration, train
+from hf_caption.training.building import make_config, model_over
+from hf_caption.training.checkpoint import Checkpoint, Progress
+from hf_caption.training.recipe import load_recipe
 
 ROOT = Path(__file__).parent.parent
 PHOTO = ROOT / "docs" / "cat.jpg"
@@ -28,7 +31,8 @@ def test_the_bundles_are_small_and_hold_no_backbone():
     assert bundled.bundled_names() == ["boficap", "boficap-fast", "transformer", "viscon"]
     for path in bundled.BUNDLES.glob("*/*.safetensors"):
         assert path.stat().st_size < 20e6
-        assert not any(name.startswith("backbone.") for name in load_file(path))
+        tuned = sum(value.numel() for name, value in load_file(path).items() if name.startswith("backbone."))
+        assert tuned <= (300_000 if path.parent.name == "boficap-fast" else 0), "only a tuned backbone's small weights"
     with pytest.raises(ValueError, match="There are: boficap, boficap-fast"):
         hf_caption.default_model("other")
 
@@ -78,7 +82,7 @@ def test_offline_with_an_empty_cache_it_says_what_it_must_download(tmp_path, mon
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     done = subprocess.run([sys.executable, "-m", "hf_caption", "caption", PHOTO], capture_output=True, text=True)
     assert done.returncode == 1 and done.stderr.count("\n") == 1
-    assert "google/siglip-base-patch16-224" in done.stderr and "downloaded" in done.stderr
+    assert "google/siglip2-base-patch16-224" in done.stderr and "downloaded" in done.stderr
 
 
 def test_the_readmes_python_runs_with_no_warning_and_no_extras(monkeypatch):
@@ -104,4 +108,22 @@ def test_the_default_model_captions_real_photos_well(real_data, tmp_path):
     for image in content["images"]:
         shutil.copy(real_data / "coco-4k/val" / image["file_name"], tmp_path)
     (tmp_path / "captions_val.json").write_text(json.dumps(content))
-    assert evaluate(tmp_path, split="validation", meteor=False)["cider"] > 83
+    assert evaluate(tmp_path, split="validation", meteor=False)["cider"] > 95
+
+
+def test_the_default_model_names_varied_photos_and_takes_new_names(real_data):
+    needs_hub()
+    assert evaluate(real_data / "varied", split="validation", limit=40, backend="auto")["named_kind"] > 65
+    charts = sorted((real_data / "varied/non-photos").glob("chart*"))[:2]
+    assert [row["kind"] for row in caption(charts, details=True)] == ["chart", "chart"]
+
+
+def test_a_fine_tuning_run_of_the_closed_default_resumes_on_that_model(tmp_path):
+    needs_hub()
+    viscon, _ = bundled.load_model("viscon")
+    known = {key: getattr(viscon.config, key) for key in migration._INHERITED}
+    old = model_over(viscon.backbone, make_config(load_recipe("boficap-small").model, **known))
+    Checkpoint(tmp_path / "training" / "checkpoint.safetensors", Progress({}), best=old.trained_state()).save()
+    model, _ = migration.starting_model("boficap", tmp_path)
+    model.load_trained_state(old.trained_state())
+    assert model.config.names is None and model.config.vocab_size == 3496

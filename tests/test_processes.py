@@ -40,7 +40,7 @@ import os, signal, sys
 from hf_caption.cli import main
 from hf_caption.training import checkpoint, loop
 
-moment, step, save = sys.argv[1], loop.Trainer._step, checkpoint.save_file
+moment, step, save = sys.argv[1], stages.StageRunner._step, checkpoint.save_file
 
 def dying_step(self, name, *arguments):
     if moment == "mid-epoch" and self.checkpoint.progress.step == 6:
@@ -53,7 +53,7 @@ def dying_save(tensors, path, metadata):
         os.truncate(path, os.path.getsize(path) // 2)
         os.kill(os.getpid(), signal.SIGKILL)
 
-loop.Trainer._step, checkpoint.save_file = dying_step, dying_save
+stages.StageRunner._step, checkpoint.save_file = dying_step, dying_save
 main(sys.argv[2:])
 """
 

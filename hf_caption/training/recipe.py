@@ -48,6 +48,7 @@ class Stage(_Settings):
     fault_penalty: float = Field(0.0, ge=0)
     slip_penalty: float = Field(0.0, ge=0)
     novelty_penalty: float = Field(0.0, ge=0)
+    filler_penalty: float = Field(0.0, ge=0)
     invention_penalty: float = Field(0.0, ge=0)
 
     @property

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from ..metrics.cider import Cider
-from ..metrics.fluency import dangles, repeats, slips
+from ..metrics.fluency import dangles, repeats, slips, without_filler
 from ..metrics.ngrams import Counts, count_ngrams
 from ..metrics.tokenizer import tokenize
 from ..metrics.truth import coco_objects
@@ -24,8 +24,8 @@ def _references(example: Example) -> list[Counts]:
 class Reward:
     """CIDEr-D against an example's captions, with the end token counted as a word.
 
-    The stage's penalties are taken off it: for faults, for runs of words that no caption holds, and for objects
-    that none of the image's captions mentions.
+    The stage's penalties are taken off it: for faults, for runs of words that no caption holds, for filler, and for
+    objects that none of the image's captions mentions.
     """
 
     def __init__(self, vocabulary: Sequence[str], stage: Stage, examples: Sequence[Example]) -> None:
@@ -52,6 +52,8 @@ class Reward:
         novel = sum(len(gram) in (2, 3) and gram not in self.cider.weights for gram in counts)
         penalty = stage.fault_penalty * (repeats(words) + dangles(words))
         penalty += stage.novelty_penalty * novel + stage.slip_penalty * slips(words)
+        if stage.filler_penalty:
+            penalty += stage.filler_penalty * (len(words) - len(without_filler(words)))
         if stage.invention_penalty:
             penalty += stage.invention_penalty * len(coco_objects().mentioned(" ".join(words)) - present)
         return penalty
