@@ -20,7 +20,7 @@ from hf_caption.files import write_text
 from hf_caption.hub.bundled import load_model
 from hf_caption.inference.runtime import use_backend
 from hf_caption.metrics import java
-from hf_caption.metrics.scores import Statistics, interval
+from hf_caption.metrics.scores import ImageTable, Statistics, interval
 from hf_caption.training.building import ModelAndProcessor
 
 
@@ -41,7 +41,7 @@ def pooled(parts: Sequence[Statistics]) -> Statistics:
     return Statistics(np.concatenate([part.table for part in parts]), sum(part.unique for part in parts))
 
 
-def summary(found: Statistics) -> dict[str, Any]:
+def summary(found: ImageTable) -> dict[str, Any]:
     return found.scores() | {"intervals": {name: interval(samples) for name, samples in found.resampled().items()}}
 
 

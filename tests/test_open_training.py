@@ -41,6 +41,7 @@ def inputs(recipe, shapes, tmp_path_factory):
     stages = {"language": language, "naming": {"photo_passes": 1, "epochs": 1}}
     teacher = recipe(stages=stages, model={"type": "caption_transformer", **sizes})
     distill = {"teacher_captions": 1, "teacher_texts": 1, "teacher_swapped_texts": 1, "photo_passes": 1, "epochs": 1}
+    distill |= {"other_lengths": 0.5}
     scst = {"objective": "scst", "texts": 1, "photo_passes": 1, "reranked": 3, "invention_penalty": 0.3, "epochs": 1}
     student = recipe(
         stages={"distill": distill, "scst": scst},

@@ -74,7 +74,9 @@ def embed_texts(texts: Sequence[str], backbone: str, revision: str | None) -> Te
         if config is None or config.model_type != "siglip_text_model":
             raise InputError(f"An open vocabulary needs a SigLIP backbone with its text tower, unlike {backbone}.")
         with quiet_transformers(warnings=False):
-            tower = SiglipTextModel.from_pretrained(backbone, revision=revision, config=config, dtype=torch.float32)
+            tower = SiglipTextModel.from_pretrained(
+                backbone, revision=revision or "main", config=config, dtype=torch.float32
+            )
             tokenizer = AutoTokenizer.from_pretrained(backbone, revision=revision)
         length = config.max_position_embeddings  # SigLIP pools the last position, so each text is padded to it
         for start in tqdm(range(0, len(missing), _BATCH), desc="Embedding names", unit="batch", delay=3):

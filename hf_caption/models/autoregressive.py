@@ -88,13 +88,13 @@ class AutoregressiveModel(CaptionModel):
         return search(stepper, len(memory.states), options, self.config.max_words, memory.states.device)
 
     def decode(self, memory: Memory, options: SearchOptions) -> Decoded:
-        if memory.candidates is None:
+        if (candidates := memory.candidates) is None:
             return Decoded(*self._search(memory, options))
         if options.bad_words_ids:
-            memory = memory._replace(candidates=_without(memory.candidates, options.bad_words_ids))
+            memory = memory._replace(candidates=_without(candidates, options.bad_words_ids))
         tokens, scores = self._search(memory, options)
         width = min(options.max_new_tokens or self.config.max_words + 1, self.config.max_words + 1)
-        return Decoded(self.spell(tokens, memory.candidates, width), scores)
+        return Decoded(self.spell(tokens, candidates, width), scores)
 
     def sample_tokens(self, memory: Memory, samples: int) -> dict[str, Rollout]:
         with self.without_gradients():

@@ -168,7 +168,7 @@ def decode_raw(stream: IO[bytes]) -> Image.Image:
     except ImportError:
         raise InputError("RAW needs its decoder: pip install rawpy") from None
     try:
-        with rawpy.imread(stream) as raw:
+        with rawpy.imread(stream) as raw:  # type: ignore[arg-type]
             check_size(raw.sizes.width, raw.sizes.height)
             return Image.fromarray(raw.postprocess(half_size=True, use_camera_wb=True))
     except rawpy.LibRawError:

@@ -36,7 +36,7 @@ def to_srgb(image: Image.Image, reduction: int = 1) -> Image.Image:
     for top in range(0, image.height, rows):
         strip = image.crop((0, top, image.width, min(top + rows, image.height)))
         if levels is not None:
-            strip = _from_bytes(_scaled(np.atleast_3d(strip), levels, key))
+            strip = _from_bytes(_scaled(np.atleast_3d(np.asarray(strip)), levels, key))
         strip = _flattened(strip, transform)
         result.paste(strip.reduce(reduction) if reduction > 1 else strip, (0, top // reduction))
     return result
@@ -128,7 +128,7 @@ def _scaled(values: np.ndarray, levels: Levels, key: Any) -> np.ndarray:
 
 def _levels_of_image(image: Image.Image, key: Any) -> Levels:
     sample = image.resize((min(image.width, 512), min(image.height, 512)), Image.Resampling.NEAREST)
-    black, white, opaque = _levels(np.atleast_3d(sample), key)
+    black, white, opaque = _levels(np.atleast_3d(np.asarray(sample)), key)
     white_is_zero = getattr(image, "tag_v2", {}).get(262) == 0  # a TIFF tag that Pillow applies only up to 8 bits
     return Levels(white, black, opaque) if white_is_zero else Levels(black, white, opaque)
 

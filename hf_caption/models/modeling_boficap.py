@@ -263,6 +263,8 @@ class BoFiCapModel(CaptionModel):
             shown = self._choose(logits.detach(), layout, None)[0] * _first_boxes(boxes).gather(1, layout.box)
             logits = self.words.logits(self._na_states(images, layout, shown), memory.candidates)
             found["sa"] = sample_in_parallel(logits, layout.mask, samples, shown * layout.mask)
+            if self.config.length_hint_rate:
+                found["steered"] = self._sample_at_random_length(memory, images, samples)
         elif "sa" in self.config.fill_modes:
             boxes = Boxes(boxes.types.repeat_interleave(samples, 0), boxes.lengths.repeat_interleave(samples, 0))
             layout = Layout.of(boxes)
@@ -271,6 +273,13 @@ class BoFiCapModel(CaptionModel):
             chosen = self.words.log_probs(self._sa_states(images, boxes, layout, words), words, None)
             found["sa"] = Rollout(with_end(words), chosen.sum(1))
         return found
+
+    def _sample_at_random_length(self, memory: Memory, images: _Images, samples: int) -> Rollout:
+        length = int(torch.randint(1, self.config.max_words + 1, ()))
+        with self.without_gradients():
+            layout = Layout.of(self.bounding.generate(memory, length, exact=True))
+        logits = self.words.logits(self._na_states(images, layout, None), memory.candidates)
+        return sample_in_parallel(logits, layout.mask, samples)
 
     # Decoding.
 

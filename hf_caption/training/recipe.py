@@ -42,6 +42,7 @@ class Stage(_Settings):
     teacher_swapped_texts: float = Field(0.0, ge=0)
     photo_passes: int = Field(0, ge=0)
     reranked: int = Field(0, ge=0)
+    other_lengths: float = Field(0.0, ge=0)
     rehearsal: float = Field(0.0, ge=0)
     scheduled_sampling: float = Field(0.0, ge=0, le=1)
     transform: Literal["horizontal", "vertical", "flip", "rotate", "perspective"] | None = None

@@ -127,8 +127,8 @@ class StageRunner:
         self.model.eval()
         row = broadcast_object_list([{"stage": name, "epoch": epoch, **self.validate()}])[0]
         progress.history.append(row)
-        before = progress.best["cider"] if progress.best else None
-        has_collapsed = bool(before) and row["cider"] is not None and row["cider"] < _COLLAPSE * before
+        before = (progress.best and progress.best["cider"]) or 0.0
+        has_collapsed = row["cider"] is not None and row["cider"] < _COLLAPSE * before
         if self.recipe.stages[name].always_kept and epoch == 1 and not has_collapsed:
             progress.best = None
         if progress.best is None or row["cider"] is None or row["cider"] >= progress.best["cider"]:

@@ -43,12 +43,27 @@ stages:
     always_kept: true
     human_passes: 0
     teacher_captions: 2
-    texts: 0.03
+    other_lengths: 0.7
     photo_passes: 4
     reranked: 6
     captions_per_image: 1
     epochs: 1
     batch_size: 96
-    learning_rate: 3.0e-4
+    learning_rate: 4.0e-4
     warmup_steps: 20
     weight_decay: 0.05
+  scst:
+    objective: scst
+    always_kept: true
+    human_passes: 3
+    photo_passes: 2
+    reranked: 6
+    epochs: 1
+    batch_size: 48
+    learning_rate: 6.0e-5
+    warmup_steps: 30
+    fault_penalty: 0.5
+    slip_penalty: 0.4
+    novelty_penalty: 0.05
+    filler_penalty: 0.02
+    invention_penalty: 0.15
