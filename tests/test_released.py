@@ -42,3 +42,13 @@ def test_a_checkpoint_resumes(caplog):
     torch.testing.assert_close(
         weights["words.weight"], load_file("resumed.safetensors")["words.weight"], atol=1e-4, rtol=0
     )
+
+
+@pytest.mark.parametrize("family", ["boficap", "caption_transformer"])
+def test_an_open_vocabulary_gives_the_rows_that_it_gave_and_its_output_is_taken_up(family, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(Path(__file__).parent / "released" / "format-2", tmp_path / "format-2"))
+    output, options = Path(f"{family}.jsonl"), {"model": family, "details": True, "keywords": 2, "device": "cpu"}
+    stored = map(json.loads, output.read_text(encoding="utf-8").splitlines())
+    for row, old in zip(caption(PHOTOS, **options), stored, strict=True):
+        assert row == old | {key: pytest.approx(old[key], abs=1e-4) for key in ("confidence", "trust")}
+    assert [Path(row["image"]).name for row in caption([*PHOTOS, "data/2.png"], output=output, **options)] == ["2.png"]
