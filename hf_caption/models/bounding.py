@@ -33,7 +33,7 @@ class Bounding(nn.Module):
         return logits.take_along_dim(types[..., None, None], dim=2)[:, :, 0].float()
 
     def forward(self, memory: Memory, boxes: Boxes, hinted: Tensor) -> Tensor:
-        """The summed negative log-likelihood of the boxes and their end. `hinted` rows are told their length."""
+        """Each row's negative log-likelihood of its boxes and their end. `hinted` rows are told their length."""
         types, lengths = F.pad(boxes.types, (1, 0)), F.pad(boxes.lengths, (1, 0))  # (rows, 1 + boxes)
         used = lengths.cumsum(1)
         inputs = self._embed(types, lengths, used) + self.left(used[:, -1:] - used) * hinted[:, None, None]
@@ -41,9 +41,10 @@ class Bounding(nn.Module):
         is_box = next_lengths > 0
         is_step = is_box | (lengths > 0)
         states = self.decoder(inputs, causal_mask(types.shape[1], types.device), self.decoder.start(memory), is_step)
-        type_loss = F.cross_entropy(self.type_head(states)[is_step].float(), next_types[is_step], reduction="sum")
-        length_logits = self._length_logits(states, next_types)[is_box]
-        return type_loss + F.cross_entropy(length_logits, next_lengths[is_box] - 1, reduction="sum")
+        type_losses = F.cross_entropy(self.type_head(states).float().mT, next_types, reduction="none")
+        length_logits = self._length_logits(states, next_types)
+        length_losses = F.cross_entropy(length_logits.mT, (next_lengths - 1).clamp(min=0), reduction="none")
+        return (type_losses * is_step + length_losses * is_box).sum(1)
 
     def generate(
         self,

@@ -218,7 +218,7 @@ class BoFiCapModel(CaptionModel):
             scored = scored & ~revealed  # no loss needs these logits
         hidden = ~revealed[scored]  # a revealed word is no test for NA
 
-        losses, log_probs = {"bounding": self.bounding(memory, boxes, hinted)}, {}
+        losses, log_probs = {"bounding": self.bounding(memory, boxes, hinted).sum()}, {}
         for mode, each in states.items():
             log_probs[mode] = self.words.logits(each, memory.candidates, scored).float().log_softmax(-1)
             per_word = self.words.losses(log_probs[mode], targets[scored], config.label_smoothing)
@@ -263,8 +263,7 @@ class BoFiCapModel(CaptionModel):
             shown = self._choose(logits.detach(), layout, None)[0] * _first_boxes(boxes).gather(1, layout.box)
             logits = self.words.logits(self._na_states(images, layout, shown), memory.candidates)
             found["sa"] = sample_in_parallel(logits, layout.mask, samples, shown * layout.mask)
-            if self.config.length_hint_rate:
-                found["steered"] = self._sample_at_random_length(memory, images, samples)
+            found["boxes"] = self._sample_boxes(memory, images, samples)
         elif "sa" in self.config.fill_modes:
             boxes = Boxes(boxes.types.repeat_interleave(samples, 0), boxes.lengths.repeat_interleave(samples, 0))
             layout = Layout.of(boxes)
@@ -274,12 +273,14 @@ class BoFiCapModel(CaptionModel):
             found["sa"] = Rollout(with_end(words), chosen.sum(1))
         return found
 
-    def _sample_at_random_length(self, memory: Memory, images: _Images, samples: int) -> Rollout:
-        length = int(torch.randint(1, self.config.max_words + 1, ()))
+    def _sample_boxes(self, memory: Memory, images: _Images, samples: int) -> Rollout:
+        """The boxes are sampled and their words are the most likely, so bounding learns which boxes fill well."""
         with self.without_gradients():
-            layout = Layout.of(self.bounding.generate(memory, length, exact=True))
-        logits = self.words.logits(self._na_states(images, layout, None), memory.candidates)
-        return sample_in_parallel(logits, layout.mask, samples)
+            boxes = self.bounding.generate(memory, self.config.max_words, per_image=samples, temperature=1.0)
+            layout = Layout.of(boxes)
+            tokens, _ = self._fill_at_once(images, layout, None, fit=False)
+        unhinted = torch.zeros_like(layout.mask[:, 0])
+        return Rollout(with_end(tokens * layout.mask), -self.bounding(memory, boxes, unhinted))
 
     # Decoding.
 

@@ -42,28 +42,29 @@ stages:
   truth:
     always_kept: true
     human_passes: 0
-    teacher_captions: 2
+    teacher_captions: 4
     other_lengths: 0.7
-    photo_passes: 4
+    photo_passes: 3
     reranked: 6
     captions_per_image: 1
     epochs: 1
+    max_steps: 130
     batch_size: 96
-    learning_rate: 4.0e-4
-    warmup_steps: 20
+    learning_rate: 1.5e-4
+    warmup_steps: 10
     weight_decay: 0.05
   scst:
     objective: scst
     always_kept: true
-    human_passes: 3
-    photo_passes: 2
+    human_passes: 2
+    photo_passes: 1
     reranked: 6
     epochs: 1
-    batch_size: 48
-    learning_rate: 6.0e-5
-    warmup_steps: 30
+    batch_size: 40
+    learning_rate: 8.0e-5
+    warmup_steps: 20
     fault_penalty: 0.5
     slip_penalty: 0.4
     novelty_penalty: 0.05
-    filler_penalty: 0.02
-    invention_penalty: 0.15
+    filler_penalty: 0.01
+    invention_penalty: 0.08
