@@ -102,7 +102,7 @@ class CaptionModel(PreTrainedModel, GenerationMixin):  # type: ignore[misc]
         size += -size % (pad_to_multiple_of or 1)
         if size < old_size:
             raise InputError(f"The vocabulary can grow, but not shrink from {old_size:,} tokens to {size:,}.")
-        self.words.grow(size, near_mean=mean_resizing)
+        self.words.grow(size, mean_resizing, self.config.common_words or None)
         if self.config.vocabulary is not None:
             self.config.vocabulary = [*self.config.vocabulary, *map(UNNAMED_TOKEN.format, range(old_size, size))]
         self.config.vocab_size = size

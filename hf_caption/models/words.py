@@ -23,13 +23,14 @@ class Words(nn.Embedding):
         self.bias = nn.Parameter(torch.empty(config.vocab_size))
 
     @torch.no_grad()
-    def grow(self, size: int, near_mean: bool) -> None:
+    def grow(self, size: int, near_mean: bool, learned: int | None) -> None:
+        """New rows start near the mean of the first `learned`."""
         added, width = size - len(self.weight), self.embedding_dim
         rows = self.weight.new_empty(added, width).normal_(std=width**-0.5)
         if near_mean:
-            rows = self.weight.mean(0) + 0.1 * rows
+            rows = self.weight[:learned].mean(0) + 0.1 * rows
         self.weight.data = torch.cat([self.weight, rows])
-        self.bias.data = torch.cat([self.bias, self.bias.mean().expand(added)])
+        self.bias.data = torch.cat([self.bias, self.bias[:learned].mean().expand(added)])
         self.weight.grad = self.bias.grad = None
         self.num_embeddings = size
 

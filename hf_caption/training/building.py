@@ -115,7 +115,8 @@ def inherit(model: CaptionModel, source: CaptionModel) -> None:
         if name not in theirs:
             continue
         if name.startswith("words.") and weight.shape[1:] == theirs[name].shape[1:]:
-            weight += theirs[name].mean(0).to(weight)  # a new word starts near the average one
+            learned = theirs[name][: source.config.common_words or None]
+            weight += learned.mean(0).to(weight)  # a new word starts near the average one
             weight[list(shared)] = theirs[name][list(shared.values())].to(weight)
         elif weight.shape == theirs[name].shape:
             weight.copy_(theirs[name])
