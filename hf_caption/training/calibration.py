@@ -20,7 +20,7 @@ from .validation import Validation
 logger = logging.getLogger(__name__)
 
 _FALSE_NON_PHOTOS = 0.012  # the share of training photos that may be called something else
-_RIGHT_UNREVIEWED = 0.915  # the mean trust of the captions that need no review
+_RIGHT_UNREVIEWED = 0.9  # the mean trust of the captions that need no review
 _MOST_PHOTOS = 5000
 _LEAST_PHOTOS = 20
 
