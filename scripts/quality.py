@@ -1,6 +1,7 @@
 """Measure a BoFiCap model beside its teacher: scores, the share of CIDEr that it keeps, and how well it obeys boxes."""
 
 import argparse
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +41,9 @@ def obedience(captioner: ModelAndProcessor, splits: list[CachedSplit], parser: P
         ]
 
     given, written = boxes_of(references), []
+    fits = [len(boxes) <= config.max_boxes for boxes in given]
+    files, references = list(compress(files, fits)), list(compress(references, fits))
+    given = list(compress(given, fits))
     for start in range(0, len(files), 100):
         inputs = batch_features([load_features(file) for file in files[start : start + 100]])
         ids = model.generate(**inputs, mode=mode, boxes=[boxes_text(boxes) for boxes in given[start : start + 100]])

@@ -29,8 +29,8 @@ PHOTO = ROOT / "docs" / "cat.jpg"
 
 def test_the_bundles_are_small_and_hold_no_backbone():
     assert bundled.bundled_names() == ["boficap", "boficap-fast", "transformer", "viscon"]
+    assert sum(path.stat().st_size for path in bundled.BUNDLES.glob("*/*")) < 50e6
     for path in bundled.BUNDLES.glob("*/*.safetensors"):
-        assert path.stat().st_size < 20e6
         tuned = sum(value.numel() for name, value in load_file(path).items() if name.startswith("backbone."))
         assert tuned <= (300_000 if path.parent.name == "boficap-fast" else 0), "only a tuned backbone's small weights"
     with pytest.raises(ValueError, match="There are: boficap, boficap-fast"):

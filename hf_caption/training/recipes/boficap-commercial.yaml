@@ -7,7 +7,6 @@ model:
   type: boficap
   grid_size: 0
   max_words: 24
-  max_boxes: 10
   sa_inputs: reveal
   imitation: false
   reveal_rate: 0.15
