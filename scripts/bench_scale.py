@@ -20,7 +20,8 @@ from hf_caption.data import load_captions
 from hf_caption.data.features import batch_features
 from hf_caption.data.regions import RegionFiles
 from hf_caption.data.splits import cache_split
-from hf_caption.data.vocabulary import build_vocabulary, make_tokenizer, split_words
+from hf_caption.data.vocabulary import build_vocabulary, make_tokenizer
+from hf_caption.models.processing import split_words
 from hf_caption.training import CaptionCollator
 from hf_caption.training.examples import Example, PhotoView
 

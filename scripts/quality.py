@@ -9,10 +9,10 @@ from study import captions_of, load_held_out, pooled, summary, write_results
 
 from hf_caption.data.features import batch_features, load_features
 from hf_caption.data.splits import CachedSplit
-from hf_caption.data.vocabulary import split_words
 from hf_caption.hub.bundled import load_model
 from hf_caption.inference.runtime import use_backend
 from hf_caption.metrics.scores import Statistics, interval
+from hf_caption.models.processing import split_words
 from hf_caption.syntax.parsers import Parser, load_parser
 from hf_caption.syntax.trees import boxes_text, cut_boxes
 from hf_caption.training.building import ModelAndProcessor

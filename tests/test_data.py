@@ -17,7 +17,8 @@ from hf_caption.data.labels import read_labelled
 from hf_caption.data.loading import read_captions
 from hf_caption.data.records import Choices
 from hf_caption.data.texts import read_texts
-from hf_caption.data.vocabulary import build_vocabulary, make_tokenizer, split_words
+from hf_caption.data.vocabulary import build_vocabulary, make_tokenizer
+from hf_caption.models.processing import split_words
 
 CAPTIONS = {"a.jpg": ['A dog, a "good" one', "Un café"], "b b.jpg": ["A cat; asleep"], "c.jpg": ["1,000 birds fly"]}
 CLEAN = 'image,caption\na.jpg,"A dog, a ""good"" one"\na.jpg,Un café\nb b.jpg,A cat; asleep\nc.jpg,"1,000 birds fly"\n'

@@ -1,6 +1,5 @@
 """The word-level tokenizer. How text splits into words is saved inside it."""
 
-import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -39,14 +38,6 @@ def make_tokenizer(tokens: Sequence[str] = SPECIAL_TOKENS) -> PreTrainedTokenize
         unk_token=unk,
         clean_up_tokenization_spaces=False,
     )
-
-
-def split_words(tokenizer: PreTrainedTokenizerBase, text: str) -> list[str]:
-    """The words of a text as the tokenizer sees them, whether or not it knows them. Equal words share their memory."""
-    backend = tokenizer.backend_tokenizer
-    return [
-        sys.intern(word) for word, _ in backend.pre_tokenizer.pre_tokenize_str(backend.normalizer.normalize_str(text))
-    ]
 
 
 def build_vocabulary(

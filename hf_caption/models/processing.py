@@ -1,6 +1,7 @@
 """Images to pixel tensors, and captions to and from word ids."""
 
 import logging
+import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -15,6 +16,14 @@ from .images import image_pixels
 from .tokens import EOS, PAD, SPECIAL_TOKENS, UNK, UNNAMED_TOKEN
 
 logger = logging.getLogger(__name__)
+
+
+def split_words(tokenizer: PreTrainedTokenizerBase, text: str) -> list[str]:
+    """The words of a text as the tokenizer sees them, whether or not it knows them. Equal words share their memory."""
+    backend = tokenizer.backend_tokenizer
+    return [
+        sys.intern(word) for word, _ in backend.pre_tokenizer.pre_tokenize_str(backend.normalizer.normalize_str(text))
+    ]
 
 
 class CaptionProcessor(ProcessorMixin):
@@ -100,9 +109,7 @@ class CaptionProcessor(ProcessorMixin):
         return ids if self.max_words is None or words <= self.max_words else ids[: self.max_words]
 
     def split(self, text: str) -> list[str]:
-        """The words of a text as the tokenizer sees them, whether or not it knows them."""
-        backend = self.tokenizer.backend_tokenizer
-        return [word for word, _ in backend.pre_tokenizer.pre_tokenize_str(backend.normalizer.normalize_str(text))]
+        return split_words(self.tokenizer, text)
 
     def _unknown_words(self, captions: Iterable[str]) -> list[str]:
         words = dict.fromkeys(word for caption in captions for word in self.split(caption))

@@ -17,10 +17,11 @@ from ..data.regions import RegionFiles
 from ..data.splits import choose_split, usable_rows
 from ..data.texts import TextGroup, read_texts
 from ..data.trees import Caption
-from ..data.vocabulary import make_tokenizer, split_words
+from ..data.vocabulary import make_tokenizer
 from ..files import PathLike
 from ..metrics.truth import holds
 from ..models.errors import InputError
+from ..models.processing import split_words
 from .open_vocabulary import guesses_about_people
 from .recipe import Recipe
 
