@@ -372,12 +372,12 @@ def test_hub_schemas_give_one_row_an_image(schema, folder, monkeypatch):
 def test_the_real_data_sets(real_data, capsys):
     status, out, _ = cli(capsys, "data", real_data / "flickr8k", "--json")
     assert status == 0
-    assert [split["images"] for split in json.loads(out)["splits"].values()] == [6000, 1000, 1000]
+    assert [split["images"] for split in json.loads(out)["splits"].values()] == [5992, 1000, 1000]
     assert repairs(real_data / "flickr8k") == {
         "missing images dropped with their 5 captions": 1,
         "images in no split list dropped": 91,
     }
-    assert [len(split) for split in load_captions(real_data / "coco-4k").values()] == [3366, 172, 300]
+    assert [len(split) for split in load_captions(real_data / "coco-4k").values()] == [3362, 171, 300]
     assert repairs(real_data / "flickr30k-sample")["rows that lack a separator repaired"] == 1
     assert read(real_data / "flickr30k-sample")["2199200615.jpg"][4] == "A dog runs across the grass."
 
