@@ -1,9 +1,11 @@
 """The `hf-caption` command. A command's module has `add_arguments` and `run`, and imports its work only to run."""
 
 import argparse
+import importlib
 import io
 import logging
 import os
+import pkgutil
 import sys
 from collections.abc import Sequence
 
@@ -12,7 +14,6 @@ from tqdm import tqdm
 from .. import __version__
 from ..files import writing
 from ..models.errors import InputError
-from . import bench, caption, data, demo, evaluate, export, push, reproduce, score, serve, train
 from .shared import is_main_process
 
 _TRAIN_EXTRA = ("accelerate", "datasets", "pyarrow", "pydantic")
@@ -22,8 +23,10 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="hf-caption", description="Fast, steerable image captioning.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (caption, data, train, reproduce, evaluate, score, bench, export, push, serve, demo):
-        name = module.__name__.rpartition(".")[2]
+    for _, name, _ in pkgutil.iter_modules(__path__):
+        module = importlib.import_module(f".{name}", __name__)
+        if not hasattr(module, "add_arguments"):
+            continue
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False)
         module.add_arguments(command)
         command.set_defaults(run=module.run)

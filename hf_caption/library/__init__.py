@@ -1,0 +1,1 @@
+"""Work on a whole collection of pictures: search, corrections and alt text."""
