@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import needs, noise
-from PIL import Image, ImageCms, ImageOps, PngImagePlugin
+from PIL import Image, ImageCms, ImageDraw, ImageOps, PngImagePlugin
 
 from hf_caption import ImageError
 from hf_caption.models import images
@@ -54,6 +54,34 @@ def test_transparency_is_flattened_on_white():
     for hidden in ((0, 0, 0), (255, 0, 0)):
         assert open_image(encoded(Image.new("RGBA", (2, 2), (*hidden, 0)))).getpixel((0, 0)) == (255, 255, 255)
         assert open_image(encoded(Image.new("RGB", (2, 2), hidden), transparency=hidden)).getpixel((0, 0)) == (255,) * 3
+
+
+def artwork(*colours, hidden=(0, 0, 0, 0), **style):
+    image = Image.new("RGBA", (60 * len(colours), 60), hidden)
+    for index, colour in enumerate(colours):
+        ImageDraw.Draw(image).rectangle((60 * index + 10, 10, 60 * index + 50, 50), colour, **style)
+    return image
+
+
+@pytest.mark.parametrize(
+    "colours", [["white"], ["#f4f4f0"], ["#ffffff60"], ["red", "white"], ["black", "white"], ["#333", "white"]]
+)
+def test_pale_artwork_is_put_on_a_ground_that_shows_it(colours):
+    image = artwork(*colours)
+    opened = open_image(encoded(image))
+    assert distance(opened, open_image(artwork(*colours, hidden=(255, 255, 255, 0)))) == 0
+    for opened in map(open_image, (encoded(image), encoded(image.quantize()), np.asarray(image) / 255)):
+        for index in range(len(colours)):
+            assert np.abs(np.subtract(opened.getpixel((60 * index + 30, 30)), opened.getpixel((0, 0)))).max() > 60
+    assert open_image(encoded(artwork("white").convert("L"), transparency=0)).getextrema()[0] == (64, 255)
+
+
+def test_artwork_that_shows_on_white_stays_on_white():
+    page = Image.new("RGBA", (60, 60), "white")
+    page.putpixel((0, 0), (0, 0, 0, 0))
+    fringed = artwork("black", outline="white")
+    for image in (artwork("black"), artwork("yellow"), artwork("white", outline="black"), fringed, page):
+        assert open_image(image).getpixel((0, 0)) == (255, 255, 255)
 
 
 @pytest.mark.parametrize("kind", ["PNG", "TIFF"])

@@ -1,4 +1,4 @@
-"""From the values that a decoder or an array holds to 8-bit sRGB on white."""
+"""From the values that a decoder or an array holds to opaque 8-bit sRGB."""
 
 import io
 from functools import lru_cache
@@ -12,6 +12,7 @@ from .errors import InputError
 _STRIP_PIXELS = 1 << 20  # work is done a strip at a time, so that a large image is never copied whole
 _WHITES = (255, 1023, 4095, 16383, 65535)  # of cameras with 8 to 16 bits
 _PROFILE_MODES = {"RGB ": "RGB", "GRAY": "L", "CMYK": "CMYK"}
+_GROUNDS = (255, 64, 128)  # the greys that may go behind transparency, in order of preference
 
 
 class Levels(NamedTuple):
@@ -31,25 +32,56 @@ def to_srgb(image: Image.Image, reduction: int = 1) -> Image.Image:
     """A new RGB image with no metadata, whose sides are divided by `reduction`."""
     transform, key = profile_transform(image), image.info.get("transparency")
     levels = _levels_of_image(image, key) if is_deep(image) else None
+
+    def in_bytes(part: Image.Image) -> Image.Image:
+        return part if levels is None else _from_bytes(_scaled(np.atleast_3d(np.asarray(part)), levels, key))
+
+    ground = _ground_for(in_bytes(_sample(image))) if image.has_transparency_data else _GROUNDS[0]
     rows = max(1, _STRIP_PIXELS // image.width // reduction) * reduction
     result = Image.new("RGB", (-(-image.width // reduction), -(-image.height // reduction)), None)
     for top in range(0, image.height, rows):
         strip = image.crop((0, top, image.width, min(top + rows, image.height)))
-        if levels is not None:
-            strip = _from_bytes(_scaled(np.atleast_3d(np.asarray(strip)), levels, key))
-        strip = _flattened(strip, transform)
+        strip = _flattened(in_bytes(strip), transform, ground)
         result.paste(strip.reduce(reduction) if reduction > 1 else strip, (0, top // reduction))
     return result
 
 
-def _flattened(image: Image.Image, transform: ImageCms.ImageCmsTransform | None) -> Image.Image:
+def _sample(image: Image.Image) -> Image.Image:
+    return image.resize((min(image.width, 512), min(image.height, 512)), Image.Resampling.NEAREST)
+
+
+def _ground_for(image: Image.Image) -> int:
+    """The first grey against which most of the artwork's outline shows. White inside a dark outline shows on white."""
+    image = image.convert("RGBA")
+    alpha = np.asarray(image.getchannel("A"))
+    densest = int(alpha.max())
+    is_clear = alpha < densest / 2
+    if densest < 16 or is_clear.mean() < 0.02:  # nothing to show, or a picture with rounded corners
+        return _GROUNDS[0]
+    is_outline = ~is_clear & _most_nearby(is_clear)
+    for ground in _GROUNDS:
+        red, green, blue = (np.asarray(band, dtype=np.int16) for band in _flattened(image, None, ground).split())
+        contrast = np.maximum.reduce([abs(red - ground), abs(green - ground), abs(blue - ground)])
+        if (_most_nearby(contrast)[is_outline] > densest / 8).mean() > 0.75:
+            return ground
+    return _GROUNDS[-1]
+
+
+def _most_nearby(values: np.ndarray) -> np.ndarray:
+    """The largest value within two pixels of each."""
+    padded, (height, width) = np.pad(values, 2), values.shape
+    rows = np.maximum.reduce([padded[top : top + height] for top in range(5)])
+    return np.maximum.reduce([rows[:, left : left + width] for left in range(5)])
+
+
+def _flattened(image: Image.Image, transform: ImageCms.ImageCmsTransform | None, ground: int) -> Image.Image:
     alpha = image.convert("RGBA").getchannel("A") if image.has_transparency_data else None
     if transform is not None:
         image = transform.apply(image.convert(transform.input_mode))
     if alpha is not None:
         image = image.convert("RGBA")
         image.putalpha(alpha)
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
+        image = Image.alpha_composite(Image.new("RGBA", image.size, (ground, ground, ground)), image)
     return image if image.mode == "RGB" else image.convert("RGB")
 
 
@@ -127,8 +159,7 @@ def _scaled(values: np.ndarray, levels: Levels, key: Any) -> np.ndarray:
 
 
 def _levels_of_image(image: Image.Image, key: Any) -> Levels:
-    sample = image.resize((min(image.width, 512), min(image.height, 512)), Image.Resampling.NEAREST)
-    black, white, opaque = _levels(np.atleast_3d(np.asarray(sample)), key)
+    black, white, opaque = _levels(np.atleast_3d(np.asarray(_sample(image))), key)
     white_is_zero = getattr(image, "tag_v2", {}).get(262) == 0  # a TIFF tag that Pillow applies only up to 8 bits
     return Levels(white, black, opaque) if white_is_zero else Levels(black, white, opaque)
 
