@@ -11,7 +11,9 @@ import numpy as np
 from ..models.images import ImageError
 
 Row = dict[str, Any]
+OnEmbedding = Callable[[Row, np.ndarray], object]
 
+EMBEDDING = "embedding"  # the key of the backbone's summary in what a back end returns. No row keeps it
 _PLAIN = ("caption", "keywords")
 
 
@@ -32,8 +34,12 @@ def caption_batches(
     batch_size: int,
     details: bool,
     readers: int,
+    on_embedding: OnEmbedding | None = None,
 ) -> Iterator[list[Row]]:
-    """One row an image. While `describe` captions a batch's pixels, `readers` threads `read` the next batch."""
+    """One row an image. While `describe` captions a batch's pixels, `readers` threads `read` the next batch.
+
+    `on_embedding` gets the row of each readable image and its embedding, of length 1, before the batch is yielded.
+    """
 
     def start_row(image: Any) -> tuple[Row, np.ndarray | None]:
         name = image.get("path") if isinstance(image, dict) else image
@@ -51,9 +57,16 @@ def caption_batches(
             if readable := [(row, pixels) for row, pixels in batch if pixels is not None]:
                 groups = describe([pixels for _, pixels in readable])
                 for (row, _), group in zip(readable, groups, strict=True):
+                    summary = group[0].pop(EMBEDDING, None)
+                    if on_embedding is not None:
+                        on_embedding(row, unit_length(summary))
                     first, *others = group if details else map(_without_details, group)
                     row |= first | ({"alternatives": others} if others else {})
             yield [row for row, _ in batch]
+
+
+def unit_length(vector: np.ndarray) -> np.ndarray:
+    return vector / np.linalg.norm(vector).clip(min=1e-12)
 
 
 def _without_details(row: Row) -> Row:

@@ -6,15 +6,19 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from ..files import PathLike
 from ..hub.bundled import is_model_folder, model_folder
 from ..hub.folders import digest, read_settings, weight_files
 from ..models.errors import InputError
+from ..models.images import ImageError
 from .backends import SMALL_MODEL, wants_onnx, warn_of_fallback
-from .batching import Row, as_many, caption_batches
+from .batching import EMBEDDING, OnEmbedding, Row, as_many, caption_batches
 from .graph_cache import cached_onnx_model
 from .onnx_model import OnnxModel
 from .sessions import is_worker_process
+from .text_tower import TextTower
 
 if TYPE_CHECKING:
     from .torch_model import TorchModel
@@ -74,14 +78,40 @@ class Captioner:
         batches = self.batches(as_many(images), details=details, keywords=keywords, **generate_kwargs)
         return [row for rows in batches for row in rows]
 
-    def batches(self, images: Iterable[Any], *, details: bool = False, **options: Any) -> Iterator[list[Row]]:
-        """The same rows a batch at a time, as you iterate. The next batch's files are decoded meanwhile."""
+    def batches(
+        self, images: Iterable[Any], *, details: bool = False, on_embedding: OnEmbedding | None = None, **options: Any
+    ) -> Iterator[list[Row]]:
+        """The same rows a batch at a time, as you iterate. The next batch's files are decoded meanwhile.
+
+        `on_embedding` is called with each captioned image's row and the vector that `embed` would give, at no cost.
+        """
         options = {name: value for name, value in options.items() if value is not None}
         model = self._model_for(options)
-        describe = functools.partial(model.describe, **options)
-        return caption_batches(
-            images, model.pixels, describe, batch_size=self.batch_size, details=details, readers=model.readers
-        )
+        return self._run(model, images, functools.partial(model.describe, **options), details, on_embedding)
+
+    def embed(self, images: Any) -> np.ndarray:
+        """The images' embeddings, (images, width), each of length 1. An unreadable image raises `ImageError`."""
+        vectors: list[np.ndarray] = []
+        for rows in self.embed_batches(as_many(images), lambda _, vector: vectors.append(vector)):
+            if errors := [row["error"] for row in rows if "error" in row]:
+                raise ImageError(errors[0])
+        return np.stack(vectors) if vectors else np.empty((0, self._config["feature_size"]), np.float32)
+
+    def embed_batches(self, images: Iterable[Any], on_embedding: OnEmbedding) -> Iterator[list[Row]]:
+        """As `batches`, but no caption is written."""
+        model = self._onnx or self._model_for({})
+
+        def describe(pixels: list[np.ndarray]) -> list[list[Row]]:
+            return [[{EMBEDDING: summary}] for summary in model.embed(pixels)]
+
+        return self._run(model, images, describe, False, on_embedding)
+
+    def embed_text(self, texts: str | Iterable[str]) -> np.ndarray:
+        """The texts' embeddings in the space of `embed`, (texts, width), each of length 1.
+
+        The first call fetches the backbone's text tower, which reads a text's first 64 tokens, in lower case.
+        """
+        return self._text_tower.embed(texts)
 
     def check(self, *, details: bool = False, **options: Any) -> None:
         """Raise the error that a call with these options would raise, without waiting for an image."""
@@ -90,14 +120,21 @@ class Captioner:
     @functools.cached_property
     def identity(self) -> str:
         """A name for the model's weights and names, whatever its folder, its back end and the machine."""
-        config, processor = (read_settings(self._folder / name) for name in ("config.json", "processor_config.json"))
-        shape = processor.get("image_size"), config.get("kept_patches")
+        processor = read_settings(self._folder / "processor_config.json")
+        shape = processor.get("image_size"), self._config.get("kept_patches")
         return digest(weight_files(self._folder), shape, ascii(self._names))
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy loads the model when it is first called. `datasets` keys its cache on this, so it holds `identity`."""
         state = vars(self) | {"identity": self.identity, "_process": None}
-        return {name: value for name, value in sorted(state.items()) if name not in ("_folder", "_onnx", "_torch")}
+        loaded = ("_config", "_folder", "_onnx", "_text_tower", "_torch")
+        return {name: value for name, value in sorted(state.items()) if name not in loaded}
+
+    def _run(
+        self, model: Any, images: Iterable[Any], describe: Any, details: bool, on_embedding: OnEmbedding | None
+    ) -> Iterator[list[Row]]:
+        sizes = {"batch_size": self.batch_size, "readers": model.readers}
+        return caption_batches(images, model.pixels, describe, details=details, on_embedding=on_embedding, **sizes)
 
     def _model_for(self, options: dict[str, Any]) -> "OnnxModel | TorchModel":
         if self._onnx is not None and self._onnx.serves(**options):
@@ -115,6 +152,14 @@ class Captioner:
     @functools.cached_property
     def _folder(self) -> Path:
         return model_folder(self._model)
+
+    @functools.cached_property
+    def _config(self) -> dict[str, Any]:
+        return read_settings(self._folder / "config.json")
+
+    @functools.cached_property
+    def _text_tower(self) -> TextTower:
+        return TextTower(self._config.get("backbone_name"), self._config.get("backbone_revision"))
 
     @functools.cached_property
     def _onnx(self) -> OnnxModel | None:

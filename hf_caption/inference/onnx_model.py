@@ -9,7 +9,7 @@ import numpy as np
 
 from ..models.images import image_pixels
 from ..models.lexicon import KINDS, Lexicon, boxes_text
-from .batching import Row
+from .batching import EMBEDDING, Row
 from .sessions import Graph, available_cores, run_images
 
 
@@ -44,9 +44,14 @@ class OnnxModel:
         """For the pixels of each image, its one caption with all details."""
         return [[self._row(outputs, keywords)] for outputs in run_images(images, self.backbone, self.decoder)]
 
+    def embed(self, images: list[np.ndarray]) -> np.ndarray:
+        """The backbone's summary of each image."""
+        return np.stack([outputs["features"][0, 0] for outputs in run_images(images, self.backbone)])
+
     def _row(self, outputs: dict[str, np.ndarray], keywords: int) -> Row:
-        decoded = {name: value[0].tolist() for name, value in outputs.items()}
+        decoded = {name: value[0].tolist() for name, value in outputs.items() if name != "features"}
         row: Row = {
+            EMBEDDING: outputs["features"][0, 0],
             "caption": self.lexicon.text(decoded["sequences"]),
             "confidence": math.exp(decoded["sequences_scores"]),
             "boxes": boxes_text(decoded["box_types"], decoded["box_lengths"]),

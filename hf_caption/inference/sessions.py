@@ -75,7 +75,7 @@ class Graph:
 def run_images(
     images: Sequence[np.ndarray], backbone: Graph, decoder: Graph | None = None
 ) -> list[dict[str, np.ndarray]]:
-    """For the pixels of each image, the last graph's outputs.
+    """For the pixels of each image, the graphs' outputs.
 
     An image on each core wastes less than all cores on each image, if there are images enough.
     """
@@ -85,7 +85,7 @@ def run_images(
 
     def run(pixels: np.ndarray) -> dict[str, np.ndarray]:
         features = backbone.run({"pixels": pixels[None]}, threads)
-        return features if decoder is None else decoder.run(features)
+        return features if decoder is None else features | decoder.run(features)
 
     if workers <= 1:
         return list(map(run, images))

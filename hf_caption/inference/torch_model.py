@@ -11,7 +11,7 @@ from ..devices import choose_device, choose_dtype
 from ..hub.bundled import load_model
 from ..models.errors import InputError
 from ..models.pipeline import describe
-from .batching import Row
+from .batching import EMBEDDING, Row
 from .runtime import Engine
 from .sessions import Graph
 
@@ -52,9 +52,21 @@ class TorchModel:
     @torch.inference_mode()
     def describe(self, images: list[np.ndarray], **generate_kwargs: Any) -> list[list[Row]]:
         """For the pixels of each image, its captions with all details."""
+        features = self._features(images)
+        generate_kwargs["return_dict_in_generate"] = True
+        output = self.model.generate(image_features=features, **generate_kwargs)
+        groups = describe(output, self.processor, len(images))
+        for group, summary in zip(groups, features[:, 0].float().cpu().numpy(), strict=True):
+            group[0][EMBEDDING] = summary
+        return groups
+
+    @torch.inference_mode()
+    def embed(self, images: list[np.ndarray]) -> np.ndarray:
+        """The backbone's summary of each image."""
+        return self._features(images)[:, 0].float().cpu().numpy()
+
+    def _features(self, images: list[np.ndarray]) -> torch.Tensor:
         pixels = torch.from_numpy(np.stack(images))
         if self.model.device.type == "cuda":
             pixels = pixels.pin_memory().to(self.model.device, non_blocking=True)
-        generate_kwargs["return_dict_in_generate"] = True
-        output = self.model.generate(pixels, **generate_kwargs)
-        return describe(output, self.processor, len(images))
+        return self.model.get_image_features(pixels)

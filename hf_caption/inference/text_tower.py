@@ -1,0 +1,115 @@
+"""Embed texts with a SigLIP backbone's text tower, which is converted once and then needs no torch."""
+
+import json
+import logging
+import shutil
+import unicodedata
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock
+from tqdm import tqdm
+
+from ..files import atomically, cache_folder, is_unicode
+from ..hub.folders import digest
+from ..models.errors import InputError
+from .backends import is_made
+from .batching import unit_length
+from .sessions import Graph, available_cores
+
+logger = logging.getLogger(__name__)
+
+_VERSION = 1  # raise it when the conversion would give other files
+_FILES = ("graph.onnx", "settings.json", "table.npy", "tokenizer")
+_MAX_LETTERS = 4_000  # far more than the tower's tokens can hold
+_MAX_THREADS = 8  # one text has too little work for more
+
+
+class TextTower:
+    """The text tower of a Hub model at a revision, or of a folder."""
+
+    def __init__(self, backbone: str | None, revision: str | None) -> None:
+        if backbone is None:
+            raise InputError("This model names no backbone, so it has no text tower: use the default model.")
+        folder = _converted(backbone, revision)
+        self._settings = json.loads((folder / "settings.json").read_bytes())
+        self._table = np.load(folder / "table.npy", mmap_mode="r")  # only the rows that are looked up are read
+        self._tokenize, self._pad_id = _tokenizer(folder / "tokenizer", self._settings)
+        self._graph = Graph(folder / "graph.onnx")
+
+    def embed(self, texts: str | Iterable[str]) -> np.ndarray:
+        """(texts, width), of length 1."""
+        cleaned = [clean_text(text) for text in ([texts] if isinstance(texts, str) else texts)]
+        embeddings = np.empty((len(cleaned), self._settings["width"]), np.float32)
+        for index, text in enumerate(tqdm(cleaned, desc="Embedding", unit="text", delay=3, disable=None)):
+            ids = self._tokenize(text)
+            ids += [self._pad_id] * (self._settings["length"] - len(ids))  # SigLIP pools the last position
+            tokens = self._table[ids].astype(np.float32)
+            outputs = self._graph.run({"tokens": tokens}, min(available_cores(), _MAX_THREADS))
+            embeddings[index] = unit_length(outputs["embedding"][0])
+        return embeddings
+
+
+def clean_text(text: str) -> str:
+    """As SigLIP saw its texts in training: in lower case, with single spaces."""
+    if not isinstance(text, str):
+        raise InputError(f"A text to embed must be a string, not {type(text).__name__}.")
+    if not is_unicode(text := text.strip()[:_MAX_LETTERS]):
+        raise InputError("The text is not valid Unicode: set the terminal to UTF-8.")
+    return " ".join(unicodedata.normalize("NFC", text).lower().split())
+
+
+def _tokenizer(path: Path, settings: dict) -> tuple[Callable[[str], list[int]], int]:
+    """From a text to no more ids than the tower reads, and the id of padding.
+
+    SentencePiece loads SigLIP 2's 256,000 tokens 25 times as fast as `tokenizers`, and gives the same ids.
+    """
+    if settings["sentencepiece"]:
+        from sentencepiece import SentencePieceProcessor
+
+        pieces = SentencePieceProcessor(model_proto=path.read_bytes())
+        pad_id = pieces.piece_to_id(settings["pad_token"])
+        return lambda text: [*pieces.encode(text)[: settings["length"] - 1], pieces.eos_id()], pad_id
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_buffer(path.read_bytes())
+    tokenizer.enable_truncation(settings["length"])
+    tokenizer.no_padding()
+    return lambda text: tokenizer.encode(text).ids, tokenizer.token_to_id(settings["pad_token"])
+
+
+def _converted(backbone: str, revision: str | None) -> Path:
+    version = revision or max((file.stat().st_mtime_ns for file in Path(backbone).glob("*")), default=None)
+    folder = cache_folder("text_towers") / digest([], backbone, version, _VERSION)
+    if not _is_whole(folder):
+        with FileLock(f"{folder}.lock"):
+            if not _is_whole(folder):
+                _convert(backbone, revision, folder)
+    return folder
+
+
+def _is_whole(folder: Path) -> bool:
+    return all(is_made(folder / name) for name in _FILES)
+
+
+def _convert(backbone: str, revision: str | None, folder: Path) -> None:
+    from ..hub.text_weights import text_weights
+    from .text_graph import text_graph
+
+    weights = text_weights(backbone, revision)
+    logger.info("Converting the text tower to ONNX. This is done once.")
+    settings = {
+        "length": len(weights.arrays["embeddings.position_embedding.weight"]),
+        "width": len(weights.arrays["head.bias"]),
+        "pad_token": weights.pad_token,
+        "sentencepiece": weights.tokenizer_file.suffix == ".model",
+    }
+    with atomically(folder / "graph.onnx", sync=True) as scratch:
+        scratch.write_bytes(text_graph(weights).SerializeToString())
+    with atomically(folder / "table.npy", sync=True) as scratch, scratch.open("wb") as file:
+        np.save(file, weights.arrays["embeddings.token_embedding.weight"].astype(np.float16))
+    with atomically(folder / "tokenizer", sync=True) as scratch:
+        shutil.copyfile(weights.tokenizer_file, scratch)
+    with atomically(folder / "settings.json", sync=True) as scratch:
+        scratch.write_text(json.dumps(settings))
