@@ -59,14 +59,10 @@ def test_the_cache_is_never_stale(processor, photos):
     assert len({usual, *others, file(make_model("boficap"))}) == 6
 
 
-def test_features_of_converted_images_lie_apart_under_their_usual_names(boficap, processor, photos):
-    """Those of plain images may be in a released cache. Any others there were computed from other pixels."""
-    cache = FeatureCache(boficap, processor)
+def test_features_keep_the_names_by_which_checkpoints_know_their_data(boficap, processor, photos):
     noise(1).convert("I;16").save(photos[1])
     names = [hashlib.sha256(path.read_bytes()).hexdigest()[:32] for path in photos[:2]]
-    plain, deep = cache.find(split_of(photos[:2]))
-    assert plain == cache.folder / names[0][:2] / f"{names[0]}.npy"
-    assert deep.stem == names[1] and deep.parent.parent != cache.folder
+    assert [file.stem for file in FeatureCache(boficap, processor).find(split_of(photos[:2]))] == names
 
 
 def test_a_photo_that_breaks_in_decoding_is_left_out_with_its_captions(boficap, processor, photos, caplog):

@@ -15,7 +15,7 @@ from PIL import Image, ImageCms, ImageDraw, ImageOps, PngImagePlugin
 
 from hf_caption import ImageError
 from hf_caption.models import images
-from hf_caption.models.images import check_image, is_plain, open_image
+from hf_caption.models.images import check_image, open_image
 
 PHOTO = noise(0, (48, 24))
 
@@ -238,7 +238,6 @@ def test_16_bit_colours_keep_their_low_bytes(factor):
     opaque = np.dstack([values, np.full(values.shape[:2], 65535)])
     for content in (*map(png_of_48_bits, (values, opaque)), *(tiff_of_48_bits(values, each) for each in (0, 1))):
         assert distance(open_image(content), PHOTO) < 1
-        assert not is_plain(content)
 
 
 def swapped_profile():
@@ -256,13 +255,12 @@ def test_a_colour_profile_is_applied_once(mode, kind):
     content = encoded(stored, kind, icc_profile=swapped_profile(), quality=100, lossless=True, subsampling=0)
     for source in (content, Image.open(io.BytesIO(content)), open_image(content)):
         assert distance(open_image(source), PHOTO) < 2
-    assert not is_plain(content)
 
 
 def test_srgbs_profile_and_a_broken_one_change_nothing():
     for profile in (ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes(), b"rubbish"):
         content = encoded(PHOTO, icc_profile=profile)
-        assert distance(open_image(content), PHOTO) == 0 and is_plain(content)
+        assert distance(open_image(content), PHOTO) == 0
     grey = PHOTO.convert("L")
     assert distance(open_image(encoded(grey, icc_profile=swapped_profile())), grey) == 0
 

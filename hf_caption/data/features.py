@@ -24,15 +24,14 @@ from tqdm import tqdm
 
 from ..files import atomically, cache_folder
 from ..models.errors import InputError
-from ..models.images import ImageError, is_plain
+from ..models.images import ImageError
 from ..models.modeling_base import CaptionModel
 from ..models.processing import CaptionProcessor
 from ..prefetching import prefetched
 
 logger = logging.getLogger(__name__)
 
-_VERSION = 1  # raise it when opening, resizing or pooling would give other values
-_CONVERTED = "converted-1"  # the same, for only the images that are not plain 8-bit sRGB
+_VERSION = 2  # raise it when opening, resizing or pooling would give other values
 _BATCH = 8
 _GPU_BATCH = 64
 _GPU_READERS = 12  # a GPU encodes a photo in a fraction of the time that a core takes to open it
@@ -50,8 +49,7 @@ class FeatureCache:
         """Where the features of an undecoded `datasets` image belong."""
         content = image["bytes"] or Path(image["path"]).read_bytes()
         name = hashlib.sha256(content).hexdigest()[:32]  # checkpoints know their data by these names
-        folder = self.folder if is_plain(image | {"bytes": content}) else self.folder / _CONVERTED
-        return folder / name[:2] / f"{name}.npy"
+        return self.folder / name[:2] / f"{name}.npy"
 
     def encode(self, images: list[Any]) -> Tensor:
         return self._encode_pixels([self.processor.pixels(image) for image in images])

@@ -2,20 +2,17 @@
 
 import io
 import sys
-import threading
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import IO
 
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
 from .errors import InputError
+from .image_limits import SizeError, check_header, check_png_frame, check_size, check_turn
 from .image_values import from_array
 
-MAX_PIXELS = 250_000_000  # above a 200-megapixel phone photo
-MAX_SIDE = 100_000
 LARGE_PIXELS = 64_000_000  # above this, saving memory comes before exactness
 JPEG_END = b"\xff\xd9"
 
@@ -28,31 +25,6 @@ _JPEG_FILLER = b"".join(b"\xaa" * 64 + bytes([0xFF, 0xD0 + number]) for number i
 # Pillow keeps the high byte of a 16-bit colour. Told the other byte order, it keeps the low one.
 _OTHER_BYTE_ORDER = {";16B": ";16L", ";16L": ";16B", ";16N": ";16B" if sys.byteorder == "little" else ";16L"}
 _BROKEN = (OSError, ValueError, SyntaxError)
-_LIMIT_LOCK = threading.Lock()
-
-
-class _SizeError(InputError):
-    """No repair can help, so none is tried."""
-
-
-def check_size(width: int, height: int) -> None:
-    if not 0 < width * height <= MAX_PIXELS or max(width, height) > MAX_SIDE:
-        raise _SizeError(
-            f"its size is {width}x{height}, and the limit is 1 to {MAX_PIXELS:,} pixels, with {MAX_SIDE:,} on a side"
-        )
-
-
-@contextmanager
-def pillow_limit_raised() -> Iterator[None]:
-    """Pillow's limit is a global, below ours. It is raised for one image at a time, and only for one that needs it."""
-    with _LIMIT_LOCK:
-        usual, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, MAX_PIXELS // 2  # Pillow refuses twice its setting
-        try:
-            yield
-        except Image.DecompressionBombError:
-            raise InputError(f"it is larger than the limit of {MAX_PIXELS:,} pixels") from None
-        finally:
-            Image.MAX_IMAGE_PIXELS = usual
 
 
 def read_header(stream: IO[bytes]) -> Image.Image:
@@ -60,6 +32,8 @@ def read_header(stream: IO[bytes]) -> Image.Image:
     stream.seek(0)
     if not (head := stream.read(16)):
         raise InputError("the file is empty")
+    if head.startswith(_PNG_START):
+        check_png_frame(stream)
     if is_heic := head[4:8] == b"ftyp" and head[8:12] in _HEIC_BRANDS:
         try:
             import pillow_heif
@@ -79,7 +53,7 @@ def read_header(stream: IO[bytes]) -> Image.Image:
         if is_heic and "HEIF" not in formats:
             raise InputError("HEIC needs its decoder: pip install pillow-heif") from None
         raise InputError("it is not an image in a known format, or its header is broken") from None
-    check_size(*image.size)
+    check_header(image)
     return image
 
 
@@ -87,7 +61,7 @@ def decode(stream: IO[bytes], for_size: int | None) -> Image.Image:
     """The first picture in a file. A large JPEG comes at a half, quarter or eighth, down to twice `for_size`."""
     try:
         return _decode(stream, for_size)
-    except _SizeError:
+    except SizeError:
         raise
     except _BROKEN as error:
         traceback.clear_frames(error.__traceback__)  # they hold the half-decoded picture
@@ -107,9 +81,10 @@ def decode(stream: IO[bytes], for_size: int | None) -> Image.Image:
 
 def _decode(stream: IO[bytes], for_size: int | None) -> Image.Image:
     image = read_header(stream)
+    check_turn(image)
     if for_size:
         image.draft(None, (2 * for_size, 2 * for_size))
-    is_wide = has_16_bit_colours(image) and image.width * image.height <= LARGE_PIXELS
+    is_wide = _has_16_bit_colours(image) and image.width * image.height <= LARGE_PIXELS
     image.load()
     return _with_low_bytes(image, stream) if is_wide else image
 
@@ -141,7 +116,7 @@ def _layout(arguments: object) -> str:
     return str(arguments[0] if isinstance(arguments, tuple) and arguments else arguments)
 
 
-def has_16_bit_colours(image: Image.Image) -> bool:
+def _has_16_bit_colours(image: Image.Image) -> bool:
     """Asked of an image that is not yet decoded."""
     layouts = (_layout(tile.args) for tile in getattr(image, "tile", ()))
     return any(layout[:-4] in ("RGB", "RGBA", "RGBX") and layout[-4:] in _OTHER_BYTE_ORDER for layout in layouts)

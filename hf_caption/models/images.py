@@ -1,6 +1,6 @@
 """The one way to open an image: whatever comes in, an upright 8-bit sRGB picture comes out.
 
-This file and its two siblings import neither torch nor transformers, because exported folders run without them.
+This file and its siblings import neither torch nor transformers, because exported folders run without them.
 """
 
 import io
@@ -17,21 +17,14 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from .errors import InputError
-from .image_files import (
-    JPEG_END,
-    LARGE_PIXELS,
-    check_size,
-    decode,
-    decode_raw,
-    has_16_bit_colours,
-    pillow_limit_raised,
-    read_header,
-)
-from .image_values import channels_last, from_array, is_deep, profile_transform, to_srgb
+from .image_files import JPEG_END, LARGE_PIXELS, decode, decode_raw, read_header
+from .image_limits import alone, check_header, check_size
+from .image_svg import is_svg, render_svg, title_in
+from .image_values import channels_last, from_array, to_srgb
 
 MAX_DOWNLOAD_BYTES = 500_000_000
 RAW_SUFFIXES = frozenset(".dng .cr2 .cr3 .nef .nrw .arw .raf .orf .rw2 .pef .srw".split())
-IMAGE_SUFFIXES = RAW_SUFFIXES.union(".jpg .jpeg .jfif .png .webp .gif .bmp .tif .tiff .avif .heic .heif".split())
+IMAGE_SUFFIXES = RAW_SUFFIXES.union(".jpg .jpeg .jfif .png .webp .gif .bmp .tif .tiff .avif .heic .heif .svg".split())
 
 _DOWNLOAD_TIMEOUT = 60  # seconds of silence
 _UPRIGHT = {
@@ -88,7 +81,7 @@ def open_image(source: Any, timeout: float | None = None, for_size: int | None =
             return _upright(_decoded(content, is_raw, for_size), for_size)
         except Image.DecompressionBombError:
             pass
-        with pillow_limit_raised():
+        with alone():
             return _upright(_decoded(content, is_raw, for_size), for_size)
 
 
@@ -111,13 +104,13 @@ def check_image(path: str | os.PathLike[str]) -> None:
     open_image(path, for_size=1)
 
 
-def is_plain(source: Any) -> bool:
-    """Whether a file holds 8-bit sRGB at a usual size, so that opening it leaves its values as they are."""
-    with suppress(ImageError), _loaded(source) as (stream, is_raw):
-        image = read_header(stream)
-        is_large = image.width * image.height > LARGE_PIXELS and image.format not in ("JPEG", "MPO")
-        return not (is_raw or is_large or is_deep(image) or has_16_bit_colours(image) or profile_transform(image))
-    return False
+def svg_title(source: Any) -> str | None:
+    """The `<title>` that an SVG's author gave it. None for any other image, and for a stock title such as "Layer 1"."""
+    if isinstance(source, str) and source.startswith(("http://", "https://")) and ".svg" not in source.lower():
+        return None  # this spares a photo a second download
+    with suppress(ImageError), _loaded(source) as (content, _):
+        return title_in(content) if hasattr(content, "read") and is_svg(content) else None
+    return None
 
 
 @contextmanager
@@ -161,14 +154,16 @@ def _stream(source: Any, timeout: float | None) -> IO[bytes]:
 
 def _decoded(content: Any, is_raw: bool, for_size: int | None) -> Image.Image:
     if isinstance(content, Image.Image):
-        check_size(*content.size)
+        check_header(content)
         content.load()
         return content
     if hasattr(content, "__array__"):
         values = channels_last(content)
         check_size(values.shape[1], values.shape[0])
         return from_array(values)
-    return decode_raw(content) if is_raw else decode(content, for_size)
+    if is_raw:
+        return decode_raw(content)
+    return render_svg(content) if is_svg(content) else decode(content, for_size)
 
 
 def _upright(image: Image.Image, for_size: int | None) -> Image.Image:
