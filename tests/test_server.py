@@ -1,93 +1,23 @@
 """The server on loopback, called with OpenAI's and Ollama's own clients."""
 
-import base64
-import contextlib
-import http.client
-import io
 import json
+import os
+import shutil
 import socket
 import subprocess
 import sys
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from itertools import count
 from urllib.parse import urlparse
 
 import pytest
-from helpers import needs, noise
-from open_folder import save_open_model
+from helpers import needs
+from running_server import DATA_URL, ENCODED, KEY, PHOTO, Client, having, png, running
 
 from hf_caption import Captioner, InputError
 from hf_caption.serving import serve
 from hf_caption.serving.schemas import fill_schema
-
-KEY = "secret"
-
-
-def png(seed):
-    noise(seed).save(content := io.BytesIO(), "PNG")
-    return content.getvalue()
-
-
-PHOTO = png(0)
-ENCODED = base64.b64encode(PHOTO).decode()
-DATA_URL = f"data:image/png;base64,{ENCODED}"
-
-
-class Watched(Captioner):
-    """Notes each batch's size, and can be held up."""
-
-    def __init__(self, *arguments, **options):
-        super().__init__(*arguments, **options)
-        self.sizes, self.free = [], threading.Event()
-        self.free.set()
-
-    def __call__(self, images, **options):
-        self.sizes.append(len(images))
-        assert self.free.wait(60)
-        return super().__call__(images, **options)
-
-
-class Client:
-    def __init__(self, url, captioner=None):
-        self.url, self.captioner = url, captioner
-
-    def connect(self):
-        return contextlib.closing(http.client.HTTPConnection(urlparse(self.url).netloc, timeout=60))
-
-    def send(self, path, body=None, key=KEY, **headers):
-        body = json.dumps(body) if isinstance(body, dict) else body
-        with self.connect() as connection:
-            connection.request(
-                "GET" if body is None else "POST", path, body, headers | {"Authorization": f"Bearer {key}"}
-            )
-            response = connection.getresponse()
-            return response.status, json.load(response)
-
-    def wait_for_requests(self, count):
-        deadline = time.monotonic() + 60
-        while self.send("/health")[1]["requests"] != count:
-            assert time.monotonic() < deadline
-            time.sleep(0.02)
-
-
-@contextlib.contextmanager
-def running(model_folder):
-    needs("fastapi", "uvicorn")
-    import uvicorn
-
-    from hf_caption.serving.app import make_app
-    from hf_caption.serving.batching import Batcher
-
-    captioner = Watched(model_folder, backend="torch")
-    server = uvicorn.Server(uvicorn.Config(make_app(Batcher(captioner, {}), "tiny", KEY), log_level="warning"))
-    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor(1) as thread:
-        client = Client(f"http://127.0.0.1:{listener.getsockname()[1]}", captioner)
-        thread.submit(server.run, [listener])
-        try:
-            yield client
-        finally:
-            server.should_exit = True
 
 
 @pytest.fixture(scope="module")
@@ -133,8 +63,9 @@ def test_openais_client(server, text):
         assert "".join(event.delta for event in stream if event.type == "response.output_text.delta") == text
         assert stream.get_final_response().output_text == text
     assert client.responses.parse(**request, text_format=Described).output_parsed.description == text
+    assert "holds no image" in client.responses.create(model="any", input="Hello").output_text
     with pytest.raises(openai.BadRequestError, match="holds no image"):
-        client.responses.create(model="any", input="Hello")
+        client.responses.parse(model="any", input="Hello", text_format=Described)
     with pytest.raises(openai.AuthenticationError):
         client.with_options(api_key="wrong").models.list()
 
@@ -171,8 +102,22 @@ def test_ollamas_client(server, text):
         ("/api/chat", b"[" + b"[]," * 200_000, 413, "JSON values"),
         ("/v1/chat/completions", {"messages": [{"content": [{"image_url": "OWN/health"}]}]}, 400, "opens no URL"),
         ("/v1/responses", {}, 400, "input"),
+        ("/caption?keywrods=5", PHOTO, 400, "no option 'keywrods'"),
+        ("/api/generate?detial=brief", {"images": [ENCODED]}, 400, "no option 'detial'"),
+        ("/caption?detail=low", PHOTO, 400, "'brief', 'normal' or 'full'"),
+        ("/caption?detail=brief", PHOTO, 400, "detail"),
+        ("/api/generate", {"images": [ENCODED], "without": "dog," * 2000}, 400, "at most 1000"),
+        ("/api/chat", {"messages": [{"content": [{"image_url": DATA_URL}]}]}, 400, "content"),
+        (
+            "/v1/responses",
+            {"input": [{"content": [{"image_url": DATA_URL}]}, {"content": [{"type": "input_image", "file_id": "f"}]}]},
+            400,
+            "file_id",
+        ),
+        ("/v1/chat/completions", {"messages": [{"content": [{"type": "file", "file": {}}]}]}, 400, "file_id"),
+        ("/v1/chat/completions", {"messages": [], "tool_choice": "required"}, 400, "cannot choose a tool"),
     ],
-    ids=range(12),
+    ids=count(),
 )
 def test_a_bad_request_is_told_its_cause(path, body, status, cause, server):
     body = json.dumps(body).replace("OWN", server.url) if isinstance(body, dict) else body
@@ -214,10 +159,6 @@ def test_too_many_bytes_are_refused_whether_announced_or_not(server, monkeypatch
 FACTS = {"caption": "a dog", "labels": [{"name": "dog", "confidence": 0.5}, {"name": "lawn", "confidence": 0.5}]}
 
 
-def having(**properties):
-    return {"type": "object", "properties": properties, "required": list(properties)}
-
-
 def test_a_schema_is_filled_by_its_names():
     tags = having(tags={"type": "array", "items": {"type": "string"}, "maxItems": 1}, Alt={"type": ["string", "null"]})
     assert fill_schema(tags, FACTS) == {"tags": ["dog"], "Alt": "a dog"}
@@ -225,28 +166,16 @@ def test_a_schema_is_filled_by_its_names():
     assert fill_schema(nested, FACTS) == {"labels": [{"label": "dog"}, {"label": "lawn"}]}
 
 
-def test_photoprisms_requests_get_captions_and_labels(tmp_path):
-    number = {"type": "number", "minimum": 0, "maximum": 1}
-    label = having(name={"type": "string", "minLength": 1}, confidence=number, topicality=number)
-    schema = having(labels={"type": "array", "items": label | {"additionalProperties": False}, "default": []})
-    ollama = {"id": "1", "model": "gemma3:latest", "suffix": "", "stream": False, "images": [ENCODED], "options": {}}
-    parts = [
-        {"type": "input_text", "text": "Label it."},
-        {"type": "input_image", "image_url": DATA_URL, "detail": "low"},
-    ]
-    openai = {"model": "gpt-5-mini", "input": [{"role": "user", "type": "message", "content": parts}]}
-    openai |= {
-        "reasoning": {"effort": "low"},
-        "text": {"format": {"type": "json_schema", "name": "v1", "schema": schema}},
-    }
-    with running(save_open_model(tmp_path)) as server:
-        row = server.send("/caption?keywords=5&details=true", PHOTO)[1]
-        labels = [{"name": word, "confidence": row["trust"], "topicality": row["trust"]} for word in row["keywords"]]
-        assert labels and server.send("/caption?keywords=1", PHOTO)[1]["keywords"] == row["keywords"][:1]
-        assert server.send("/api/generate", ollama)[1]["response"] == row["caption"]
-        assert json.loads(server.send("/api/generate", ollama | {"format": "json"})[1]["response"])["labels"] == labels
-        (message,) = server.send("/v1/responses", openai)[1]["output"]
-        assert json.loads(message["content"][0]["text"]) == {"labels": labels}
+@pytest.mark.parametrize("name", ["altText", "alt-text", "Image Alt Text", "image_description", "shortCaption"])
+@pytest.mark.parametrize(
+    "rules",
+    [{"type": "STRING", "nullable": True}, {"oneOf": [{"type": "null"}, {"type": "string"}], "default": None}],
+)
+def test_a_field_is_known_however_it_is_spelt_and_an_unknown_one_is_null_if_it_may_be(name, rules):
+    schema = having(**{name: rules, "Keywords": rules, "licence plate": rules})
+    assert fill_schema(schema, FACTS) == {name: "a dog", "Keywords": "dog, lawn", "licence plate": None}
+    with pytest.raises(InputError, match="none of its properties"):
+        fill_schema(having(age=rules), FACTS)
 
 
 @pytest.mark.parametrize(
@@ -256,6 +185,64 @@ def test_photoprisms_requests_get_captions_and_labels(tmp_path):
 def test_a_schema_that_cannot_be_met_is_refused(rules):
     with pytest.raises(InputError, match="Cannot answer in this JSON schema"):
         fill_schema(having(caption=rules), FACTS)
+
+
+def test_a_foreign_host_or_origin_is_refused(server):
+    assert server.send("/caption", PHOTO, Host="photos.example")[0] == 403
+    assert server.send("/caption", PHOTO, Origin="https://photos.example")[0] == 403
+    with server.connect() as connection:  # a preflight holds no key
+        headers = {"Origin": "https://allowed.example", "Access-Control-Request-Method": "POST"}
+        connection.request("OPTIONS", "/api/chat", headers=headers)
+        assert connection.getresponse().headers["Access-Control-Allow-Origin"] == "https://allowed.example"
+
+
+@pytest.mark.parametrize("before", [b"", b"HEAD /health HTTP/1.1\r\nHost: localhost\r\n\r\n"])
+def test_a_client_that_stalls_in_its_headers_is_closed(before, server, monkeypatch):
+    monkeypatch.setattr("hf_caption.serving.connections.HEADER_SECONDS", 0.3)
+    with socket.create_connection(("127.0.0.1", urlparse(server.url).port), timeout=60) as connection:
+        if before:
+            connection.sendall(before)
+            assert connection.recv(1000).startswith(b"HTTP/1.1 200")
+        connection.sendall(b"POST /caption HTTP/1.1\r\nHost: loc")
+        assert connection.recv(1000) == b""
+
+
+def test_a_client_that_stalls_in_its_body_is_told(server, monkeypatch):
+    monkeypatch.setattr("hf_caption.serving.intake.UPLOAD_SECONDS", 0.05)
+    assert server.send("/caption", b"half", **{"Content-Length": "8"})[0] == 408
+
+
+def test_the_work_of_a_client_that_leaves_is_dropped(server):
+    server.captioner.sizes.clear()
+    server.captioner.free.clear()
+    with ThreadPoolExecutor(1) as pool:
+        staying = pool.submit(server.send, "/caption", PHOTO)
+        while not server.captioner.sizes:
+            server.wait_for_requests(1)
+        with server.connect() as leaving:
+            body = json.dumps({"images": [ENCODED] * 3})
+            leaving.request("POST", "/api/generate", body, {"Authorization": f"Bearer {KEY}"})
+            server.wait_for_requests(2)
+        server.wait_for_requests(1)
+        server.captioner.free.set()
+        assert staying.result()[0] == 200
+    assert server.send("/caption", PHOTO)[0] == 200 and server.captioner.sizes == [1, 1]
+
+
+def test_a_cache_that_is_deleted_under_the_server_is_made_again(model_folder, tmp_path, monkeypatch):
+    Captioner(model_folder, backend="onnx")  # the export, which other tests share
+    for name in ("cache", "spare"):
+        shutil.copytree(os.environ["HF_CAPTION_CACHE"], tmp_path / name, copy_function=os.link)
+    monkeypatch.setenv("HF_CAPTION_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr("hf_caption.inference.sessions.available_cores", lambda: 2)
+    with running(model_folder, backend="onnx") as server:
+        expected = server.send("/caption", PHOTO)[1]["caption"]
+        shutil.rmtree(tmp_path / "cache")
+        both = server.send("/api/generate", {"images": [ENCODED] * 2, "stream": False})[1]["response"]
+        assert both == f"{expected}\n{expected}" and not (tmp_path / "cache").exists()
+        monkeypatch.setenv("HF_CAPTION_CACHE", str(tmp_path / "spare"))  # this spares a second export
+        monkeypatch.setattr("hf_caption.inference.sessions.available_cores", lambda: 3)  # a graph is opened again
+        assert server.send("/caption", PHOTO) == (200, {"caption": expected})
 
 
 def test_a_port_in_use_is_named(server):

@@ -3,31 +3,43 @@
 import asyncio
 import secrets
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
 from fastapi import APIRouter, Depends, FastAPI, Request
-from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse, Response
+from fastapi.responses import JSONResponse, PlainTextResponse, Response
 from starlette.exceptions import HTTPException
 
 from ..models.errors import InputError
-from . import ollama_api, openai_api
+from . import embeddings, ollama_api, openai_api
 from .answers import caption_row
 from .batching import Batcher
 from .intake import Intake
+from .origins import OriginGuard
+from .switches import Switches
 
 _router = APIRouter()
 
 
+class _Query(Switches):
+    details: bool = False
+    keywords: int = 0
+
+
 @_router.post("/caption")
-async def caption(request: Request, details: bool = False, keywords: int = 0) -> Response:
+async def caption(request: Request) -> Response:
+    query = _Query.from_query(request)
     if request.headers.get("content-type", "").startswith("multipart/"):
         raise HTTPException(415, "Send the image's bytes as the whole body, as curl --data-binary @photo.jpg does.")
     async with request.app.state.intake.body(request) as image:
-        row = await caption_row(request.app.state.batcher, image, keywords)
-    return JSONResponse(row if details else {key: row[key] for key in ("caption", "keywords") if key in row})
+        row = await caption_row(request.app.state.batcher, image, query, query.keywords)
+    plain = {key: row[key] for key in ("caption", "keywords", "text") if key in row}
+    return JSONResponse(row if query.details else plain)
+
+
+async def _greet() -> Response:
+    return PlainTextResponse("hf-caption is running")
 
 
 async def _health(request: Request) -> Response:
@@ -42,12 +54,9 @@ async def _check_key(request: Request) -> None:
 
 
 async def _refuse(request: Request, error: Exception) -> Response:
-    status, message, headers = 400, str(error), None
+    status, message, headers = 400, str(error).replace(" given as bytes", ""), None
     if isinstance(error, HTTPException):
         status, message, headers = error.status_code, error.detail, error.headers
-    elif isinstance(error, RequestValidationError):
-        fault = error.errors()[0]
-        message = f"The request's {fault['loc'][-1]} is wrong. {fault['msg']}."
     body: Any = message
     if request.url.path.startswith("/v1/"):
         kind = "rate_limit_error" if status == 429 else "invalid_request_error"
@@ -55,7 +64,9 @@ async def _refuse(request: Request, error: Exception) -> Response:
     return JSONResponse({"error": body}, status, headers)
 
 
-def make_app(batcher: Batcher, model_name: str, api_key: str | None) -> FastAPI:
+def make_app(
+    batcher: Batcher, model_name: str, api_key: str | None, origins: Sequence[str] = (), any_host: bool = False
+) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         worker = asyncio.create_task(batcher.work())
@@ -65,9 +76,11 @@ def make_app(batcher: Batcher, model_name: str, api_key: str | None) -> FastAPI:
     app = FastAPI(lifespan=lifespan, openapi_url=None)
     app.state.batcher, app.state.intake, app.state.api_key = batcher, Intake(), api_key
     app.state.model_name, app.state.identity, app.state.started = model_name, batcher.captioner.identity, time.time()
-    app.add_api_route("/health", _health)
-    for router in (_router, openai_api.router, ollama_api.router):
+    app.add_middleware(OriginGuard, allowed=origins, any_host=any_host)
+    app.add_api_route("/", _greet, methods=["GET", "HEAD"])
+    app.add_api_route("/health", _health, methods=["GET", "HEAD"])
+    for router in (_router, openai_api.router, embeddings.router, ollama_api.router):
         app.include_router(router, dependencies=[Depends(_check_key)])
-    for kind in (HTTPException, RequestValidationError, InputError):
+    for kind in (HTTPException, InputError):
         app.add_exception_handler(kind, _refuse)
     return app

@@ -10,6 +10,8 @@ from fastapi import HTTPException, Request
 from pydantic import BaseModel, ValidationError
 from starlette.requests import ClientDisconnect
 
+from .switches import bad_request
+
 MEGABYTE = 2**20
 MAX_BODY_BYTES = 64 * MEGABYTE
 MAX_HELD_BYTES = 256 * MEGABYTE
@@ -49,7 +51,8 @@ class Intake:
                 raise HTTPException(408, f"A request must arrive whole within {UPLOAD_SECONDS} seconds.") from None
             content = b"".join(chunks)
             chunks.clear()
-            yield content
+            async with _until_it_leaves(request):
+                yield content
         finally:
             self.requests -= 1
             self.held_bytes -= size
@@ -63,10 +66,27 @@ class Intake:
             try:
                 parsed = form.model_validate_json(content)
             except ValidationError as error:
-                fault = max(error.errors(include_input=False), key=lambda each: len(each["loc"]))
-                place = ".".join(str(part) for part in fault["loc"] if "[" not in str(part)) or "body"
-                raise HTTPException(400, f"The request's {place} is wrong. {fault['msg']}.") from None
+                raise bad_request(error) from None
             yield parsed
+
+
+@asynccontextmanager
+async def _until_it_leaves(request: Request) -> AsyncIterator[None]:
+    """Cancel the work on a request when its client hangs up."""
+
+    async def watch() -> None:
+        while (await request.receive())["type"] != "http.disconnect":
+            pass
+        deadline.reschedule(0)
+
+    watcher = asyncio.create_task(watch())
+    try:
+        async with asyncio.timeout(None) as deadline:
+            yield
+    except TimeoutError:
+        raise HTTPException(408, "The client left before its answer.") from None
+    finally:
+        watcher.cancel()
 
 
 def _check_size(size: int) -> None:
@@ -80,8 +100,6 @@ def _busy(limit: str) -> HTTPException:
 
 def decode_images(texts: list[str]) -> list[bytes]:
     """Each text is base64, bare or as a `data:` URL."""
-    if not texts:
-        raise HTTPException(400, "The request holds no image. This server captions images, and does not chat.")
     if len(texts) > MAX_IMAGES:
         raise HTTPException(413, f"A message may hold at most {MAX_IMAGES} images.")
     images = []

@@ -1,4 +1,4 @@
-"""Ollama's generate, chat and tags routes. A stream, which is Ollama's default, sends the whole answer as one piece."""
+"""Ollama's routes to find and call a model. A stream, which is its default, sends the whole answer as one piece."""
 
 import json
 import time
@@ -11,16 +11,23 @@ from fastapi.responses import JSONResponse, Response
 from pydantic import BaseModel
 
 from .answers import answer
+from .switches import Switches
+
+_API_VERSION = "0.6.4"  # not ours: clients compare it with Ollama's releases, to know what they may ask
+_DETAILS = {"family": "hf-caption", "families": ["hf-caption"]}
+_CAPABILITIES = ["completion", "vision"]
 
 router = APIRouter(prefix="/api")
 
 
-class _Options(BaseModel):
+class _Options(Switches):
+    options: Switches | None = None
     format: dict[str, Any] | Literal["", "json"] | None = None
     stream: bool | None = None
 
 
 class _Message(BaseModel):
+    content: str | None = None
     images: list[str] | None = None
 
 
@@ -36,12 +43,25 @@ def _timestamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat().replace("+00:00", "Z")
 
 
+@router.get("/version")
+async def version() -> Response:
+    return JSONResponse({"version": _API_VERSION})
+
+
 @router.get("/tags")
-async def tags(request: Request) -> Response:
+@router.get("/ps")
+async def models(request: Request) -> Response:
+    """The one model is always loaded."""
     state = request.app.state
     name = f"{state.model_name}:latest"
     model = {"name": name, "model": name, "modified_at": _timestamp(state.started), "digest": state.identity}
-    return JSONResponse({"models": [model | {"details": {"family": "hf-caption"}}]})
+    return JSONResponse({"models": [model | {"details": _DETAILS, "capabilities": _CAPABILITIES}]})
+
+
+@router.post("/show")
+async def show(request: Request) -> Response:
+    model = {"modified_at": _timestamp(request.app.state.started), "model_info": {"general.architecture": "hf-caption"}}
+    return JSONResponse(model | {"details": _DETAILS, "capabilities": _CAPABILITIES})
 
 
 @router.post("/generate")
@@ -60,17 +80,18 @@ async def chat(request: Request) -> Response:
 
 
 async def _reply(
-    request: Request, options: _Options, images: list[str] | None, wrap: Callable[[str], dict[str, Any]]
+    request: Request, body: _Options, images: list[str] | None, wrap: Callable[[str], dict[str, Any]]
 ) -> Response:
     """`images` is None for an empty request, by which Ollama's clients have a model loaded."""
     state, start = request.app.state, time.perf_counter_ns()
     head = {"model": state.model_name, "created_at": _timestamp(time.time())}
     if images is None:
         return JSONResponse(head | wrap("") | {"done": True, "done_reason": "load"})
-    schema = options.format if isinstance(options.format, dict) else {} if options.format else None
-    text = await answer(state.batcher, images, schema)
+    schema = body.format if isinstance(body.format, dict) else {} if body.format else None
+    text = await answer(request, images, schema, body.joined(body.options))
     end = {"done": True, "done_reason": "stop", "total_duration": time.perf_counter_ns() - start}
-    if options.stream is False:
+    end |= {"prompt_eval_count": 0, "eval_count": len(text.split())}
+    if body.stream is False:
         return JSONResponse(head | wrap(text) | end)
     lines = [head | wrap(text) | {"done": False}, head | wrap("") | end]
     return Response("".join(json.dumps(line) + "\n" for line in lines), media_type="application/x-ndjson")

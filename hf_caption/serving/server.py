@@ -24,6 +24,7 @@ def serve(
     host: str = "127.0.0.1",
     port: int = 8000,
     api_key: str | None = None,
+    allow_origins: Sequence[str] = (),
     backend: str = "auto",
     batch_size: int = 8,
     device: str | None = None,
@@ -36,29 +37,34 @@ def serve(
         host: The address to listen on. The default is reachable from this machine alone.
         port: 0 takes any free one.
         api_key: What callers must send as a bearer token. Unless given, `HF_CAPTION_API_KEY`, or else none.
+        allow_origins: The sites whose pages may call from a browser, such as `http://localhost:3000`, or `*`.
 
     The other arguments are those of `hf_caption.inference.caption`.
     """
     if not (find_spec("fastapi") and find_spec("uvicorn")):
         raise ImportError("The server needs FastAPI. In your clone of hf-caption, run: pip install '.[serve]'")
-    import uvicorn
-
     from .app import make_app
     from .batching import Batcher
+    from .connections import make_server
+    from .origins import parse_origins
 
+    origins = parse_origins(allow_origins)
+    defaults = generate_kwargs | {"without": read_names(generate_kwargs.get("without"))}
     api_key = os.environ.get("HF_CAPTION_API_KEY") if api_key is None else api_key
     if api_key is not None and not api_key.strip():
         raise InputError("The API key is empty: give one, or leave it out.")
     with _listen(host, port) as listener:
         address, port = listener.getsockname()[:2]
-        if api_key is None and not ipaddress.ip_address(address).is_loopback:
+        is_exposed = not ipaddress.ip_address(address).is_loopback
+        if api_key is None and is_exposed:
             logger.warning("Anyone who can reach this machine may use the server: consider --api-key.")
         captioner = Captioner(
             model, names=read_names(names), backend=backend, device=device, dtype=dtype, batch_size=batch_size
         )
-        app = make_app(Batcher(captioner, generate_kwargs), Path(model or "boficap").name or "model", api_key)
+        model_name = Path(model or "boficap").name or "model"
+        app = make_app(Batcher(captioner, defaults), model_name, api_key, origins, any_host=is_exposed)
         print(f"http://{f'[{address}]' if ':' in address else address}:{port}", flush=True)
-        uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False)).run([listener])
+        make_server(app).run([listener])
 
 
 def check_port(port: int | None) -> None:

@@ -1,0 +1,126 @@
+"""What other programs send, in the form that their source has, to a model with keywords and trust."""
+
+import json
+
+import pytest
+from helpers import needs
+from open_folder import save_open_model
+from running_server import DATA_URL, ENCODED, KEY, PHOTO, having, running
+
+STRING = {"type": "string"}
+CHAT = {
+    "model": "any",
+    "messages": [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": DATA_URL}}]}],
+}
+INPUT = {"model": "any", "input": [{"role": "user", "content": [{"type": "input_image", "image_url": DATA_URL}]}]}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return save_open_model(tmp_path_factory.mktemp("open"))
+
+
+@pytest.fixture(scope="module")
+def server(folder):
+    with running(folder) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def row(server):
+    return server.send("/caption?keywords=5&details=true", PHOTO)[1]
+
+
+@pytest.fixture(scope="module")
+def ollama(server):
+    needs("ollama")
+    from ollama import Client
+
+    return Client(server.url, headers={"Authorization": f"Bearer {KEY}"})
+
+
+@pytest.fixture(scope="module")
+def openai(server):
+    needs("openai")
+    from openai import OpenAI
+
+    return OpenAI(base_url=f"{server.url}/v1", api_key=KEY, max_retries=0, _strict_response_validation=True)
+
+
+def test_open_webui(server, row, ollama):
+    version = server.send("/api/version")[1]["version"]
+    assert tuple(map(int, version.split("."))) >= (0, 1, 16)
+    assert [model.model for model in ollama.ps().models] == [model.model for model in ollama.list().models]
+    messages = [{"role": "user", "content": "Hello"}]
+    greeting = ollama.chat("tiny:latest", messages).message
+    assert "captions images" in greeting.content
+    messages += [greeting, {"role": "user", "content": "", "images": [PHOTO]}]
+    assert ollama.chat("tiny:latest", messages).message.content == row["caption"]
+
+
+def test_frigate(row, ollama, openai):
+    assert not ollama.show("tiny").get("error")
+    answer = ollama.generate("tiny", "Describe the person.", images=[PHOTO], options={"repeat_penalty": 1.05})
+    assert answer["response"] == row["caption"]
+    assert openai.models.retrieve("tiny").id == "tiny"
+
+
+def test_home_assistant(row, ollama):
+    tool = {"type": "function", "function": {"name": "HassTurnOn", "parameters": having(name=STRING)}}
+    messages = [{"role": "system", "content": "Hi."}, {"role": "user", "content": "Who is it?", "images": [PHOTO]}]
+    options = {"tools": [tool], "keep_alive": "-1s", "options": {"num_ctx": 8192}, "think": False}
+    pieces = list(ollama.chat("tiny:latest", messages, stream=True, format=having(description=STRING), **options))
+    assert json.loads("".join(piece.message.content for piece in pieces)) == {"description": row["caption"]}
+    assert not any(piece.message.tool_calls for piece in pieces)
+
+
+def test_a_lightroom_plugin(server, row):
+    assert "vision" in server.send("/api/show", {"model": "tiny:latest"})[1]["capabilities"]
+    texts = dict.fromkeys(["Image caption", "Image title", "Image Alt Text"], STRING)
+    schema = having(**texts, keywords={"type": "array", "items": STRING})
+    request = CHAT | {"response_format": {"type": "json_schema", "json_schema": {"name": "results", "schema": schema}}}
+    (choice,) = server.send("/v1/chat/completions", request)[1]["choices"]
+    assert json.loads(choice["message"]["content"]) == dict.fromkeys(texts, row["caption"]) | {
+        "keywords": row["keywords"]
+    }
+
+
+def test_photoprism(server, row):
+    number = {"type": "number", "minimum": 0, "maximum": 1}
+    label = having(name={"type": "string", "minLength": 1}, confidence=number, topicality=number)
+    schema = having(labels={"type": "array", "items": label | {"additionalProperties": False}, "default": []})
+    ollama = {"id": "1", "model": "gemma3:latest", "suffix": "", "stream": False, "images": [ENCODED], "options": {}}
+    parts = [
+        {"type": "input_text", "text": "Label it."},
+        {"type": "input_image", "image_url": DATA_URL, "detail": "low"},
+    ]
+    openai = {"model": "gpt-5-mini", "input": [{"role": "user", "type": "message", "content": parts}]}
+    openai |= {
+        "reasoning": {"effort": "low"},
+        "text": {"format": {"type": "json_schema", "name": "v1", "schema": schema}},
+    }
+    labels = [{"name": word, "confidence": row["trust"], "topicality": row["trust"]} for word in row["keywords"]]
+    assert labels and server.send("/caption?keywords=1", PHOTO)[1]["keywords"] == row["keywords"][:1]
+    assert server.send("/api/generate", ollama)[1]["response"] == row["caption"]
+    assert json.loads(server.send("/api/generate", ollama | {"format": "json"})[1]["response"])["labels"] == labels
+    (message,) = server.send("/v1/responses", openai)[1]["output"]
+    assert json.loads(message["content"][0]["text"]) == {"labels": labels}
+
+
+def test_a_forced_tool_call_is_filled_and_an_offered_tool_is_left(row, openai):
+    function, expected = {"name": "save", "parameters": having(altText=STRING)}, {"altText": row["caption"]}
+    tools = [{"type": "function", "function": each} for each in ({"name": "other"}, function)]
+    assert openai.chat.completions.create(**CHAT, tools=tools).choices[0].message.content == row["caption"]
+    named = {"type": "function", "function": {"name": "save"}}
+    with openai.chat.completions.stream(**CHAT, tools=tools, tool_choice=named) as stream:
+        streamed = stream.get_final_completion()
+    for completion in (streamed, openai.chat.completions.create(**CHAT, tools=tools[1:], tool_choice="required")):
+        (call,) = completion.choices[0].message.tool_calls
+        assert call.function.name == "save" and json.loads(call.function.arguments) == expected
+
+    request = INPUT | {"tools": [{"type": "function"} | function], "tool_choice": {"type": "function", "name": "save"}}
+    with openai.responses.stream(**request) as stream:
+        streamed = stream.get_final_response()
+    for response in (streamed, openai.responses.create(**request)):
+        (call,) = response.output
+        assert call.name == "save" and json.loads(call.arguments) == expected
