@@ -12,17 +12,18 @@ from pathlib import Path
 
 import pytest
 from helpers import make_model, needs, noise
+from stand_in_captioner import StandInCaptioner
 
 from hf_caption import Captioner, InputError
 from hf_caption.inference import bulk
+from hf_caption.inference.outputs.reading import read_rows
 
 NAMES = ["=sum.png", "a 1.png", "deep/é.png", "deep/z.png"]
-load_once = functools.cache(Captioner)
 
 
 @pytest.fixture(autouse=True)
 def _photos(tmp_path, monkeypatch):
-    monkeypatch.setattr(bulk, "Captioner", load_once)
+    monkeypatch.setattr(bulk, "Captioner", StandInCaptioner)
     (tmp_path / "job" / "deep").mkdir(parents=True)
     monkeypatch.chdir(tmp_path / "job")
     for seed, name in enumerate(NAMES):
@@ -30,8 +31,8 @@ def _photos(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def start(model_folder):
-    return functools.partial(bulk.caption, model=model_folder, backend="torch")
+def start():
+    return bulk.caption
 
 
 @pytest.fixture
@@ -113,9 +114,9 @@ def test_after_any_edit_no_byte_is_lost(name, run):
     run(NAMES[:3], output=name)
     whole, chance, outcomes = Path(name).read_bytes(), random.Random(0), set()
     aside = Path(f".{name}.run/cut-rows.txt")
-    for _ in range(120):
-        edited = whole
-        for _ in range(chance.randint(1, 3)):
+    for first in [b"image,caption,error\rmy words", *[None] * 200]:
+        edited = first or whole
+        for _ in range(0 if first else chance.randint(1, 3)):
             at = chance.randrange(len(edited) + 1)
             typed = chance.choice([b"", b'"', b",", b"\n", b"\r\n", b"my words", b"{", b"\\", "ü".encode(), b"\0"])
             edited = edited[:at] + typed + edited[at + chance.choice([0, 0, 1, 9, 999]) :]
@@ -152,7 +153,9 @@ def test_a_mistyped_input_replaces_nothing(inputs, run):
     assert Path("out.jsonl").read_bytes() == before
 
 
-def test_other_settings_or_weights_are_never_mixed_in(run, processor, tmp_path, caplog):
+def test_other_settings_or_weights_are_never_mixed_in(run, model_folder, processor, tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr(bulk, "Captioner", functools.cache(Captioner))
+    run = functools.partial(run, model=model_folder, backend="torch")
     make_model("boficap").save_pretrained(tmp_path / "other")
     processor.save_pretrained(tmp_path / "other")
     run(NAMES[:2], output="out.csv", length=4)
@@ -214,6 +217,141 @@ def test_a_full_disk_names_the_output_and_leaves_whole_rows(run):
     assert run(NAMES, output="out.jsonl") == NAMES[1:]
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on a file's size")
+@pytest.mark.parametrize("name", ["out.csv", "out.jsonl"])
+def test_overwrite_on_a_disk_that_fills_leaves_the_old_file_and_goes_on_later(name, run):
+    import resource
+
+    run(NAMES, output=name)
+    before, limits = Path(name).read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    again = functools.partial(run, NAMES, output=name, overwrite=True, batch_size=1, prefix="x" * 2**21)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (5 * 2**20, limits[1]))
+    try:
+        with pytest.raises(OSError, match=f"'{name}'"):
+            again()
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert Path(name).read_bytes() == before and run(NAMES, output=name) == []
+    assert again() == NAMES[2:]
+    assert Path(name).read_bytes().count(b"x" * 2**21) == 4
+
+
+def stored(name):
+    return {os.path.relpath(row.pop("image")): row for row in read_rows(name)}
+
+
+def edit(name, old, new):
+    content = Path(name).read_bytes()
+    assert old.encode() in content
+    Path(name).write_bytes(content.replace(old.encode(), new.encode(), 1))
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.jsonl"])
+def test_rows_are_read_as_they_were_yielded_from_any_folder(name, start, tmp_path, monkeypatch):
+    options = {"output": name, "details": True, "keywords": 2, "prefix": "=", "sentence": True}
+    rows = [*start(NAMES[:2], **options), *start(NAMES, **options)]
+    assert all(" ".join(each["text"] for each in row["phrases"]) == row["caption"] for row in rows)
+    expected = [row | {"image": os.path.realpath(row["image"])} for row in rows]
+    monkeypatch.chdir(tmp_path)
+    assert list(read_rows(f"job/{name}")) == expected
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a name that is not Unicode")
+def test_a_name_that_is_not_unicode_is_read_back(run):
+    noise(0).save(name := os.fsdecode(b"caf\xe9.png"))
+    run([name, *NAMES], output="out.csv")
+    assert list(stored("out.csv")) == [name, *NAMES]
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.jsonl"])
+def test_another_model_goes_on_with_mix_and_no_row_is_lost(name, run):
+    run(NAMES[:2], output=name, model="old")
+    before = stored(name)
+    with pytest.raises(InputError, match="another model.*Pass --mix"):
+        run(NAMES, output=name, model="new", details=True)
+    assert run(NAMES[:3], output=name, model="new", details=True, mix=True) == NAMES[2:3]
+    assert run(NAMES, output=name, model="new", details=True, detail="normal") == NAMES[3:]
+    after = stored(name)
+    assert {image: after[image] for image in before} == before and after[NAMES[3]]["phrases"]
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.jsonl"])
+def test_rows_that_failed_for_an_absent_drive_are_tried_again(name, run):
+    Path("broken.png").touch()
+    images = [*NAMES, "broken.png", "deep"]
+    os.rename("deep", "../unplugged")
+    run(images, output=name)
+    before = Path(name).read_bytes()
+    assert run(images, output=name) == images[2:] and Path(name).read_bytes() == before
+    os.rename("../unplugged", "deep")
+    assert run(images, output=name) == ["broken.png", *NAMES[2:]]
+    rows = [(os.path.relpath(row["image"]), "caption" in row) for row in read_rows(name)]
+    assert sorted(rows) == sorted([("broken.png", False), *((image, True) for image in NAMES)])
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.jsonl"])
+def test_a_row_says_that_its_other_output_failed_until_that_is_mended(name, run):
+    noise(9).save("deep/z.webp")
+    Path("a 1.txt").mkdir()
+    assert len(run(".", output=name, sidecars=True, overwrite=True)) == 5
+    failed = {image: row for image, row in stored(name).items() if "error" in row}
+    assert list(failed) == ["a 1.png", "deep/z.webp"] and all(row["caption"] for row in failed.values())
+    Path("a 1.txt").rmdir()
+    run(".", output=name, sidecars=True)
+    assert [image for image, row in stored(name).items() if "error" in row] == ["deep/z.webp"]
+    assert len(list(read_rows(name))) == 5 and Path("a 1.txt").is_file()
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_what_a_user_saves_during_a_run_is_kept(overwrite, start, run):
+    if overwrite:
+        run(".", sidecars=True, imagefolder=True, output="out.csv")
+    next(job := start(".", sidecars=True, imagefolder=True, output="out.csv", overwrite=overwrite, batch_size=1))
+    Path("deep/z.txt").write_text("my own words")
+    for name, line in [
+        ("metadata.jsonl", '{"file_name": "deep/z.png", "text": "mine"}'),
+        ("out.csv", "deep/z.png,mine,"),
+    ]:
+        lines = [each for each in Path(name).read_text(encoding="utf-8").splitlines() if "z.png" not in each]
+        Path(name).write_text("\n".join([*lines, line, ""]), encoding="utf-8")
+    Path("out.csv").write_bytes(SPREADSHEETS["tabs"](Path("out.csv").read_text(encoding="utf-8")))
+    list(job)
+    assert Path("deep/z.txt").read_text() == "my own words"
+    rows = [json.loads(line) for line in Path("metadata.jsonl").read_bytes().splitlines()]
+    assert len(rows) == 4 and {"file_name": "deep/z.png", "text": "mine"} in rows
+    assert len(list(read_rows("out.csv"))) == 4 and stored("out.csv")["deep/z.png"]["caption"] == "mine"
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.jsonl"])
+def test_a_correction_in_an_editor_is_the_users_and_outlives_overwrite(name, run):
+    run(NAMES, output=name, keywords=2)
+    edit(name, stored(name)[NAMES[0]]["caption"], "Rex")
+    assert [image for image, row in stored(name).items() if row.get("reviewed")] == NAMES[:1]
+    for images in (NAMES, NAMES[1:]):
+        run(images, output=name, overwrite=True, sidecars=True, prefix="new ")
+        rows = stored(name)
+        assert [rows[image]["caption"][:3] for image in NAMES] == ["Rex", "new", "new", "new"]
+        assert rows[NAMES[0]].items() >= {"reviewed": True, "review": False}.items()
+    run(NAMES, sidecars=True, overwrite=True)
+    assert Path("=sum.txt").read_text() == "Rex\n"
+
+
+@pytest.mark.parametrize("program", EDITORS | SPREADSHEETS)
+def test_saving_again_is_no_correction(program, run):
+    run(NAMES, output="out.csv", details=True, keywords=2, prefix="-")
+    Path("out.csv").write_bytes((EDITORS | SPREADSHEETS)[program](Path("out.csv").read_bytes().decode()))
+    assert {image: row.get("reviewed") for image, row in stored("out.csv").items()} == dict.fromkeys(NAMES)
+
+
+def test_overwrite_keeps_a_copy_of_a_file_that_it_cannot_read_and_spares_one_with_reviewed_rows(run):
+    Path("out.jsonl").write_text("junk\n")
+    run(NAMES, output="out.jsonl", overwrite=True)
+    assert len(stored("out.jsonl")) == 4 and Path(".out.jsonl.run/replaced.jsonl").read_text() == "junk\n"
+    Path("out.jsonl").write_text('junk\n{"image": "a 1.png", "caption": "Rex", "reviewed": true}\n')
+    with pytest.raises(InputError, match="line 1"):
+        run(NAMES, output="out.jsonl", overwrite=True)
+
+
 def load_folder(tmp_path, **where):
     needs("datasets")
     from datasets import Image, load_dataset
@@ -251,3 +389,32 @@ def test_splits_get_metadata_of_their_own(run, tmp_path, caplog):
     Path("train/metadata.csv").touch()
     with pytest.raises(InputError, match="metadata.csv"):
         run(".", imagefolder=True)
+
+
+def test_a_folder_a_class_keeps_its_labels_as_images_come_and_go(run, tmp_path):
+    os.renames("deep", "outdoor")
+    for name in NAMES[:2]:
+        os.renames(name, f"indoor/{name}")
+    run(".", imagefolder=True)
+    edit("metadata.jsonl", '"outdoor/z.png", "text": "', '"outdoor/z.png", "text": "my ')
+    os.rename("outdoor/z.png", "../z.png")
+    noise(9).save("indoor/new.png")
+    run(".", imagefolder=True)
+    rows, count = load_folder(tmp_path)
+    assert count == 4 and all(row["text"] and row["label"] == Path(name).parent.name for name, row in rows.items())
+    assert "outdoor/z.png" not in rows
+    os.rename("../z.png", "outdoor/z.png")
+    assert run(".", imagefolder=True) == [] and '"text": "my ' in Path("metadata.jsonl").read_text(encoding="utf-8")
+
+
+def test_splits_with_different_fields_load_together(run, tmp_path):
+    os.renames("deep", "train")
+    for name in NAMES[:2]:
+        os.renames(name, f"test/{name}")
+    own = {"text": "mine", "price": 3, "tags": ["old"], "day": "2020-02-03", "place": {"x": 0.5}, "empty": None}
+    lines = [json.dumps({"file_name": name} | own) + "\n" for name in ("é.png", "z.png")]
+    Path("train/metadata.jsonl").write_text("".join(lines))
+    run(".", imagefolder=True, details=True, keywords=1)
+    rows, count = load_folder(tmp_path)
+    assert count == 4 and rows["train/z.png"]["price"] == 3 and rows["test/a 1.png"]["phrases"]
+    assert rows["train/z.png"]["trust"] is None and rows["test/a 1.png"]["price"] is None

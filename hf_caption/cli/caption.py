@@ -19,7 +19,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--num-captions", dest="num_return_sequences", type=int, metavar="N", help="different captions an image"
     )
     rows.add_argument("--keywords", type=int, metavar="N", help="add at most N names, the surest first")
-    rows.add_argument("--details", action="store_true", help="add confidence, boxes, trust, review and kind")
+    rows.add_argument("--details", action="store_true", help="add confidence, boxes, phrases, trust, review and kind")
     rows.add_argument("--prefix", default="", metavar="TEXT", help="put this before each caption")
     rows.add_argument("--suffix", default="", metavar="TEXT", help="put this after each caption")
     rows.add_argument("--sentence", action="store_true", help="give each caption a capital and a full stop")
@@ -29,7 +29,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     outputs.add_argument("--sidecars", action="store_true", help="write a .txt beside each image that has none")
     outputs.add_argument("--xmp", metavar="sidecar|embed", help="write the caption and keywords as photo metadata")
     outputs.add_argument("--imagefolder", action="store_true", help="write a metadata.jsonl in the folder given")
-    outputs.add_argument("--overwrite", action="store_true", help="start the output afresh, and redo earlier captions")
+    outputs.add_argument("--overwrite", action="store_true", help="redo earlier captions, but for reviewed ones")
+    outputs.add_argument("--mix", action="store_true", help="add to an output that another model or other flags began")
 
 
 def run(**arguments: Any) -> int:

@@ -36,6 +36,7 @@ def caption(
     xmp: str | None = None,
     imagefolder: bool = False,
     overwrite: bool = False,
+    mix: bool = False,
     details: bool = False,
     keywords: int | None = None,
     prefix: str = "",
@@ -56,13 +57,15 @@ def caption(
         model: A bundled model's name, a folder or a Hub id. The default model if None.
         names: Your own names of things, to join the model's: a list, or a text file with one a line.
         backend: "auto" for int8 ONNX on a CPU and PyTorch on a GPU, or "torch", or "onnx".
-        output: A .jsonl or .csv file to append the rows to. Images that have a row there are not done again,
-            though their error rows are yielded again.
+        output: A .jsonl or .csv file to append the rows to. Images that have a caption there are not done again.
+            Those that failed are tried again.
         sidecars: Write a .txt beside each image that has none.
         xmp: Write the caption and keywords as photo metadata: "sidecar" or "embed".
         imagefolder: Write a metadata.jsonl, for `datasets`, in the one folder given.
-        overwrite: Start `output` afresh, and replace the .txt files and earlier captions in metadata.
-        details: Add each caption's `confidence` and, where the model has them, `boxes`, `trust`, `review` and `kind`.
+        overwrite: Redo the rows of `output`, the .txt files and our earlier captions in metadata. A caption that a
+            person has reviewed stays.
+        mix: Go on with an output that another model or other settings began. Its rows stay.
+        details: Add `confidence` and, where the model has them, `boxes`, `phrases`, `trust`, `review` and `kind`.
         keywords: Add at most this many `keywords`, the surest first. With `xmp`, 5 unless given.
         prefix: Text to put before each caption.
         suffix: Text to put after each caption.
@@ -92,10 +95,12 @@ def caption(
     captioner.check(**options)
     wording = {"prefix": prefix, "suffix": suffix, "sentence": sentence}
     settings = options | wording | {"backend": backend, "dtype": dtype}
+    if settings.get("detail") == "normal":  # the default
+        del settings["detail"]
     if output is not None or imagefolder:
         settings["model"] = captioner.identity
     rank, processes = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
-    run = Run({key: value for key, value in settings.items() if value}, overwrite, rank, processes)
+    run = Run({key: value for key, value in settings.items() if value}, overwrite, rank, processes, mix)
     outputs = destinations.make(given, images, run)
 
     def rows() -> Generator[Row, None, None]:
@@ -103,12 +108,17 @@ def caption(
             for each in outputs:
                 stack.enter_context(each.opened())
             left, wanted, errors = _take_up(outputs, images[rank::processes])
-            yield from shards.errors[rank::processes] + errors
+            yield from shards.errors[rank::processes]
+            to_do = set(left) if errors else set()
+            yield from (row for name, row in errors.items() if name not in to_do)
+            theirs = outputs[-1].corrections() if outputs and left and (overwrite or len(outputs) > 1) else {}
             bar = tqdm(total=len(left), desc="Captioning", unit="image", delay=3, disable=bool(rank) or None)
             stack.enter_context(bar)
             for batch in captioner.batches(shards.read(left), **options):
                 for row in batch:
                     _reword(row, prefix, suffix, sentence)
+                if outputs:
+                    batch = [_settled(row, theirs, errors) for row in batch]
                 for each, own in zip(outputs, wanted, strict=True):
                     each.write([row for row in batch if row["image"] in own])
                 bar.update(len(batch))
@@ -132,27 +142,44 @@ def _list(given: list[Any], shards: Shards) -> list[Any]:
     return images
 
 
-def _take_up(outputs: list[Output], images: list[Any]) -> tuple[list[Any], list[set[str]], list[Row]]:
+def _take_up(outputs: list[Output], images: list[Any]) -> tuple[list[Any], list[set[str]], dict[str, Row]]:
     """The images that any output lacks, those that each one lacks, and the error rows of images that are not done."""
     if not outputs:
-        return images, [], []
-    wanted = []
+        return images, [], {}
+    wanted: list[set[str]] = []
     errors: dict[str, Row] = {}
-    for output in outputs:
+    for output in reversed(outputs):  # the file of rows is the likeliest to refuse the run
         left, refused = output.take_up(images)
-        wanted.append(set(left))
+        wanted.insert(0, set(left))
         errors |= {row["image"]: row for row in refused}
     left = [name for name in images if any(name in own for own in wanted)]
     if done := len(images) - len(errors.keys() | left):
         logger.warning(f"{done:,} images already have a caption: pass --overwrite to redo them.")
-    return left, wanted, list(errors.values())
+    return left, wanted, errors
+
+
+def _settled(row: Row, theirs: dict[str, Row], errors: dict[str, Row]) -> Row:
+    """A person's row in the place of the model's, and with the error of an output that cannot take it."""
+    name = row["image"]
+    if "error" in row:
+        return row
+    if name in theirs:
+        row = {key: value for key, value in theirs[name].items() if key != "error"} | {"image": name}
+        if not row.get("caption"):  # they have deleted it
+            row.pop("caption", None)
+    return row | errors.get(name, {})
 
 
 def _reword(row: Row, prefix: str, suffix: str, sentence: bool) -> None:
     if "caption" not in row:
         return
     for each in (row, *row.get("alternatives", ())):
-        text = each["caption"]
-        if sentence:
-            text = text[:1].upper() + text[1:] + ("" if text.endswith((".", "!", "?")) else ".")
-        each["caption"] = prefix + text + suffix
+        stop = "." if sentence and not each["caption"].endswith((".", "!", "?")) else ""
+        each["caption"] = prefix + _begun(each["caption"], sentence) + stop + suffix
+        if phrases := each.get("phrases"):  # joined, they are still the caption
+            phrases[0]["text"] = prefix + _begun(phrases[0]["text"], sentence)
+            phrases[-1]["text"] += stop + suffix
+
+
+def _begun(text: str, with_capital: bool) -> str:
+    return text[:1].upper() + text[1:] if with_capital else text

@@ -9,6 +9,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from ..files import is_litter
+from ..models.errors import InputError
 from ..models.images import IMAGE_SUFFIXES
 
 MAX_MEMBER_BYTES = 256 * 2**20
@@ -75,11 +76,18 @@ class Shards:
             if shard is None:
                 yield from group
                 continue
-            wanted = set(group)
-            with tarfile.open(shard) as archive:
-                for name, member in _images(archive, shard):
-                    if name in wanted and member.size <= MAX_MEMBER_BYTES:
-                        wanted.remove(name)
-                        yield {"path": name, "bytes": archive.extractfile(member).read()}  # type: ignore[union-attr]
-                    if not wanted:
-                        break
+            try:
+                yield from _read(shard, set(group))
+            except _FAULTS as error:
+                cause = getattr(error, "strerror", None) or "it has changed since the run began"
+                raise InputError(f"Cannot read {shard}: {cause}. Run the same command again to go on.") from None
+
+
+def _read(shard: str, wanted: set[str]) -> Iterator[dict[str, Any]]:
+    with tarfile.open(shard) as archive:
+        for name, member in _images(archive, shard):
+            if name in wanted and member.size <= MAX_MEMBER_BYTES:
+                wanted.remove(name)
+                yield {"path": name, "bytes": archive.extractfile(member).read()}  # type: ignore[union-attr]
+            if not wanted:
+                break

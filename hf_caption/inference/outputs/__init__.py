@@ -10,13 +10,11 @@ from ...models.errors import InputError
 from ..listing import is_missing, is_url
 from ..shards import is_shard
 from .base import Output, Run
-from .csv_table import CsvTable
 from .imagefolder import ImageFolder
-from .json_lines import JsonLines
+from .reading import row_file
+from .row_output import row_output
 from .sidecars import Sidecars
 from .xmp import Xmp
-
-_ROW_FILES = {".jsonl": JsonLines, ".csv": CsvTable}
 
 
 @dataclass(frozen=True)
@@ -35,8 +33,8 @@ class Destinations:
             return
         if not all(isinstance(image, str) for image in images):
             raise InputError("An image in memory has no name for an output to hold: keep the rows that are yielded.")
-        if self.output is not None and Path(self.output).suffix.lower() not in _ROW_FILES:
-            raise InputError(f"The output's name must end in .jsonl or .csv, unlike {os.fspath(self.output)}.")
+        if self.output is not None:
+            row_file(self.output)
         if self.xmp not in (None, "sidecar", "embed"):
             raise InputError(f"xmp must be sidecar or embed, not {self.xmp!r}.")
         if beside_images and (stray := next(filter(_is_no_file, images), None)):
@@ -48,18 +46,16 @@ class Destinations:
             raise InputError(f"There is no {missing}, so {self.output} was not replaced.")
 
     def make(self, given: list[Any], images: list[str], run: Run) -> list[Output]:
+        """The file of rows comes last, so that a row there can say that another output failed."""
         outputs: list[Output] = []
-        if self.output is not None:
-            path = Path(self.output)
-            if run.overwrite and run.processes > 1:
-                raise InputError(f"Several processes cannot start {path} afresh: delete it, and leave out --overwrite.")
-            outputs.append(_ROW_FILES[path.suffix.lower()](path, run))
         if self.imagefolder:
             outputs.append(ImageFolder(Path(given[0]), run, images))
         if self.sidecars:
-            outputs.append(Sidecars(run.overwrite, images))
+            outputs.append(Sidecars(run, images))
         if self.xmp is not None:
             outputs.append(Xmp(self.xmp == "embed", run))
+        if self.output is not None:
+            outputs.append(row_output(self.output, run))
         return outputs
 
 

@@ -2,22 +2,28 @@
 
 import errno
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
-from ..captioner import Row
+from ..batching import Row
 
 
 @dataclass(frozen=True)
 class Run:
-    """`settings` holds all that sways the captions or their columns. The process is number `rank` of `processes`."""
+    """`settings` holds all that sways the captions or their columns. The process is number `rank` of `processes`.
+
+    With `mix`, new rows may join those of other settings. `replaces` is given where stored rows are applied and no
+    model runs. Given an image, the text that an output holds for it and that output's path, it says if that text goes.
+    """
 
     settings: dict[str, Any]
     overwrite: bool = False
     rank: int = 0
     processes: int = 1
+    mix: bool = False
+    replaces: Callable[[str, str, str], bool] | None = None
 
 
 class Output(ABC):
@@ -29,6 +35,10 @@ class Output(ABC):
     @abstractmethod
     def take_up(self, names: list[str]) -> tuple[list[str], list[Row]]:
         """The images that are still to do, and error rows for those that will not be done."""
+
+    def corrections(self) -> dict[str, Row]:
+        """After `take_up`: the rows that a person accepted or wrote, by image. They stand in for the model's."""
+        return {}
 
     @abstractmethod
     def write(self, rows: Sequence[Row]) -> None:

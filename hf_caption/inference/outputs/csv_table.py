@@ -3,72 +3,106 @@
 import csv
 import io
 import json
-import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
-from ..captioner import Row
-from ..listing import PADDING, is_image_name
-from .base import Run
-from .row_file import CutRowError, RowFile
-
-logger = logging.getLogger(__name__)
+from ..batching import Row
+from ..listing import PADDING, QUOTES, is_image_name
+from .row_file import CutRowError, Record, RowFile
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _DELIMITERS = ",;\t|"
 _MAX_TITLE_LINES = 20
-_VERDICTS = ["trust", "review", "kind"]  # the first release's `details` lacked these
+# Spreadsheets save true in the language of their menus, and people tick a cell in many ways.
+_YES = {"true", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar", "sant", "sand", "prawda", "истина"}
+_YES |= {"1", "x", "y", "yes", "ok", "✓", "✔"}
 
 
-def _columns(settings: dict[str, object]) -> list[str]:
-    columns = ["image", "caption", "error"]
-    if settings.get("details"):
-        columns += ["confidence", "boxes"]
-    if settings.get("num_return_sequences", 1) != 1:
-        columns += ["alternatives"]
-    if settings.get("details"):
-        columns += _VERDICTS
-    if settings.get("keywords"):
-        columns += ["keywords"]
-    return columns
+def _cell(column: str, value: Any) -> str:
+    if value is None:
+        return ""
+    cell = json.dumps(value, ensure_ascii=False) if isinstance(value, list) else str(value)
+    return ("./" if column == "image" else "'") + cell if cell.startswith(_FORMULA_STARTS) else cell
+
+
+def _value(column: str, cell: str) -> Any:
+    """What `_cell` was given, or what a person means by what they typed. None for an empty or spoilt cell."""
+    if column == "keywords":
+        return _keywords(cell)
+    if not cell.strip():
+        return None
+    if column in ("review", "reviewed"):
+        return cell.strip(PADDING).lower() in _YES
+    try:
+        if column in ("confidence", "trust"):
+            return float(cell.replace(",", "."))
+        if column in ("alternatives", "phrases"):
+            return json.loads(cell)
+    except (ValueError, RecursionError):
+        return None
+    return cell.removeprefix("'") if column != "image" and cell[1:].startswith(_FORMULA_STARTS) else cell
+
+
+def _keywords(cell: str) -> list[str]:
+    """From `["dog", "red ball"]`, or `dog, red ball`."""
+    with suppress(ValueError, RecursionError):
+        if isinstance(words := json.loads(cell), list):
+            return [str(word) for word in words]
+    words = (word.strip(PADDING + QUOTES + "[]\r") for word in re.split(r"[,;\n]", cell))
+    return [word for word in words if word]
 
 
 class CsvTable(RowFile):
-    """New rows follow the file's own columns, delimiter and line ends."""
+    """New rows follow the file's own columns, delimiter and line ends. A file that is new gets `columns`."""
 
     newline = "\r\n"
 
-    def __init__(self, path: Path, run: Run) -> None:
-        super().__init__(path, run)
-        self.columns = _columns(run.settings)
+    def __init__(self, path: Path, columns: Iterable[str]) -> None:
+        super().__init__(path)
+        self.columns = list(columns)
         self.delimiter = ","
+        self._header_line = ""
 
     def header(self) -> str:
-        return self.delimiter.join(self.columns) + self.newline
+        return self._line([_cell("", column) for column in self.columns])
 
-    def format(self, row: Row) -> str:
-        cells = []
-        for column in self.columns:
-            value = row.get(column, "")
-            cell = json.dumps(value, ensure_ascii=False) if isinstance(value, list) else str(value)
-            cells.append(("./" if column == "image" else "'") + cell if cell.startswith(_FORMULA_STARTS) else cell)
+    def format(self, row: Row, old: Record | None = None) -> str:
+        cells = [_cell(column, row.get(column)) for column in self.columns]
+        if old is not None and old.row is not None:
+            old_cells = next(csv.reader([old.text], delimiter=self.delimiter))
+            for place, (column, cell) in enumerate(zip(self.columns, old_cells, strict=False)):
+                if row.get(column) == old.row.get(column):
+                    cells[place] = cell
+        return self._line(cells)
+
+    def _line(self, cells: list[str]) -> str:
         text = io.StringIO()
         csv.writer(text, delimiter=self.delimiter).writerow(cells)
         return text.getvalue().removesuffix("\r\n") + self.newline
 
-    def take_up(self, names: list[str]) -> tuple[list[str], list[Row]]:
-        left, errors = super().take_up(names)
-        if left and (absent := [column for column in _VERDICTS if column in self._absent()]):
-            logger.warning(f"{self.path} has no columns for {', '.join(absent)}, so they are left out.")
-        return left, errors
+    def lacking(self, fields: Iterable[str]) -> list[str]:
+        return [field for field in fields if field not in self.columns]
 
-    def _absent(self) -> list[str]:
-        return [column for column in _columns(self.run.settings) if column not in self.columns]
+    def make_room(self, fields: Iterable[str]) -> None:
+        def widened(record: Record) -> str:
+            if record.row is None and record.text != self._header_line:
+                return record.text
+            body = record.text.rstrip("\r\n")
+            cells = new if record.row is None else [""] * len(new)
+            return self.delimiter.join([body, *cells]) + record.text.removeprefix(body)
 
-    def parse(self, lines: Iterator[str]) -> Iterator[Row]:
-        number = self._read_header(lines)
+        if new := self.lacking(fields):
+            self.rewrite(map(widened, self.records()))
+            self.columns += new
+
+    def parse(self, lines: Iterator[str]) -> Iterator[Record]:
+        top = self._read_header(lines)
+        yield from map(Record, top)
+        number = len(top)
         record: list[str] = []  # the lines of the row that is being read
 
         def noted() -> Iterator[str]:
@@ -78,8 +112,8 @@ class CsvTable(RowFile):
 
         try:
             for cells in csv.reader(noted(), delimiter=self.delimiter, strict=True):
-                if any(cell.strip() for cell in cells):
-                    yield self._row(cells, "".join(record), number + 1)
+                text = "".join(record)
+                yield Record(text, self._row(cells, text, number + 1) if any(map(str.strip, cells)) else None)
                 number += len(record)
                 record.clear()
         except csv.Error as error:
@@ -88,44 +122,43 @@ class CsvTable(RowFile):
                 raise CutRowError(text) from None
             raise self.refusal(number + 1, "a quote is stray or not closed, or a cell is too long") from None
 
-    def _read_header(self, lines: Iterator[str]) -> int:
-        """Learn the file's form, and give the number of its header's line. A title may stand above it."""
-        above = ""
-        for number, line in enumerate(islice(lines, _MAX_TITLE_LINES), 1):
+    def _read_header(self, lines: Iterator[str]) -> list[str]:
+        """Learn the file's form, and give its lines down to the header. A title may stand above that."""
+        top = []
+        for line in islice(lines, _MAX_TITLE_LINES):
+            top.append(line)
+            if self._is_all(line) and not line.endswith(("\n", "\r")) and self.header().startswith(line):
+                raise CutRowError(line)
             for delimiter in _DELIMITERS:
                 cells = next(csv.reader([line[:10_000]], delimiter=delimiter), [])
                 columns = [cell.strip(PADDING + '"').lower() for cell in cells]
-                if "image" in columns and "caption" in columns and not self._is_cut_header(line):
-                    self._adopt(columns, delimiter, line, number)
-                    return number
-            above += line
-        if self._is_cut_header(above):
-            raise CutRowError(above)
-        if above.strip() or next(lines, None) is not None:
+                if "image" in columns and "caption" in columns:
+                    self.columns, self.delimiter, self._header_line = columns, delimiter, line
+                    if not (self._is_all(line) and line.endswith("\r")):  # that may be half of a line end
+                        self.newline = line[len(line.rstrip("\r\n")) :] or self.newline
+                    return top
+        if "".join(top).strip() or next(lines, None) is not None:
             raise self.refusal(1, "there is no header with the columns image and caption")
-        return 0
+        return top
 
-    def _is_cut_header(self, text: str) -> bool:
-        is_whole_file = bool(text) and len(text) == self.path.stat().st_size
-        return is_whole_file and not text.endswith("\n") and self.header().startswith(text)
-
-    def _adopt(self, columns: list[str], delimiter: str, line: str, number: int) -> None:
-        self.columns, self.delimiter = columns, delimiter
-        self.newline = line[len(line.rstrip("\r\n")) :] or self.newline
-        if absent := [column for column in self._absent() if column not in _VERDICTS]:
-            raise self.refusal(number, f"the header has no column for {', '.join(absent)}")
+    def _is_all(self, line: str) -> bool:
+        return len(line) == self.size()
 
     def _row(self, cells: list[str], text: str, number: int) -> Row:
         if len(cells) < len(self.columns) and not text.endswith(("\n", "\r")):
             raise CutRowError(text)
         if self._holds_rows(text):
             raise self.refusal(number, "a stray quote joins this row to the next ones")
-        row = dict(zip(self.columns, cells, strict=False))
-        if len(cells) > len(self.columns) or not {"image", "caption"} <= row.keys():
+        named = dict(zip(self.columns, cells, strict=False))
+        if len(cells) > len(self.columns) or "image" not in named or "caption" not in named:
             raise self.refusal(number, f"the header has {len(self.columns)} cells, and this row {len(cells)}")
-        return {"image": row["image"]} | {key: row[key] for key in ("caption", "error") if row.get(key, "").strip()}
+        row = {"image": named.pop("image")}
+        for column, cell in named.items():
+            if (value := _value(column, cell)) is not None:
+                row[column] = value
+        return row
 
     def _holds_rows(self, text: str) -> bool:
         """Whether a later line of one row's text looks like a row itself."""
-        later_lines = re.split("[\r\n]", text)[1:]
+        later_lines = text.replace("\r", "\n").split("\n")[1:]
         return any(is_image_name(cell) for line in later_lines for cell in line.split(self.delimiter)[:-1])

@@ -1,20 +1,18 @@
 """The `metadata.jsonl` that `datasets.load_dataset("imagefolder", ...)` reads: `file_name` and `text` an image."""
 
-import json
 import logging
 import os
 import re
-import shutil
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from ...files import atomically, is_unicode
+from ...files import is_unicode, walk
 from ...models.errors import InputError
-from ..captioner import Row
+from ..batching import Row
 from .base import Output, Run
-from .json_lines import JsonLines
+from .imagefolder_file import MetadataFile, typed_first
 
 logger = logging.getLogger(__name__)
 
@@ -29,12 +27,23 @@ class ImageFolder(Output):
     def __init__(self, folder: Path, run: Run, all_names: list[str]) -> None:
         self.folder = folder
         self._homes = {parent: self._home(parent) for parent in {Path(name).parent for name in all_names}}
-        self._files = {home: _Metadata(home / _METADATA, run) for home in sorted(set(self._homes.values()))}
+        homes = {Path(parent) for parent, names in walk(folder, lambda *_: None) if _METADATA in names}
+        self._files = {home: MetadataFile(home / _METADATA, run) for home in sorted({*homes, *self._homes.values()})}
+        self._has_labels = self._is_a_folder_a_class()
         self._warn_of_stray_splits(all_names)
 
+    def _is_a_folder_a_class(self) -> bool:
+        """`datasets` labels images by their folders only while there is no metadata, so the rows must say it."""
+        first_rows = {home: row for home, each in self._files.items() if (row := next(each.file.rows(), None))}
+        if first_rows:
+            return all(row.get("label") == _label(home / row["file_name"]) for home, row in first_rows.items())
+        depths = {len(parent.parts) for parent in self._homes}
+        return len(depths) == 1 and len({parent.name for parent in self._homes}) > 1
+
     def _warn_of_stray_splits(self, names: list[str]) -> None:
-        splits = [home for home in self._files if _SPLIT.search(home.name) and home != self.folder]
-        if splits and self.folder not in self._files:
+        homes = sorted(set(self._homes.values()))
+        splits = [home for home in homes if _SPLIT.search(home.name) and home != self.folder]
+        if splits and self.folder not in homes:
             return
         stray = splits[0] if splits else next((name for name in names if _SPLIT.search(Path(name).name)), None)
         if stray is not None:
@@ -56,7 +65,7 @@ class ImageFolder(Output):
             is_in_split |= starts_split
         return home
 
-    def _file(self, name: str) -> "_Metadata":
+    def _file(self, name: str) -> MetadataFile:
         return self._files[self._homes[Path(name).parent]]
 
     @contextmanager
@@ -65,6 +74,7 @@ class ImageFolder(Output):
             for file in self._files.values():
                 stack.enter_context(file.opened())
             yield
+        self._match_columns()
 
     def take_up(self, names: list[str]) -> tuple[list[str], list[Row]]:
         shares, errors = defaultdict(list), []
@@ -73,84 +83,25 @@ class ImageFolder(Output):
             if is_unicode(path) and "\\" not in path:
                 shares[self._file(name)].append(name)
             else:
-                errors.append({"image": name, "error": f"datasets cannot open a file named {name}: rename it."})
-        return [name for file, share in shares.items() for name in file.take_up(share)[0]], errors
+                errors.append({"image": name, "error": f"Cannot list {name} so that datasets opens it: rename it."})
+        return [name for file, share in shares.items() for name in file.take_up(share)], errors
 
     def write(self, rows: Sequence[Row]) -> None:
+        shares = defaultdict(list)
         for row in rows:
-            if "caption" in row:
-                self._file(row["image"]).write([row])
+            if row.get("caption"):
+                label = {"label": _label(row["image"])} if self._has_labels else {}
+                shares[self._file(row["image"])].append(row | label)
+        for file, share in shares.items():
+            file.write(share)
+
+    def _match_columns(self) -> None:
+        examples: Row = {}
+        for file in self._files.values():
+            examples = typed_first(examples, file.examples())
+        for file in self._files.values():
+            file.add_columns(examples)
 
 
-class _Metadata(JsonLines):
-    """An image with no row gets one. A row that is there keeps its other fields, and is completed when the run ends."""
-
-    name_key = "file_name"
-
-    def __init__(self, path: Path, run: Run) -> None:
-        super().__init__(path, run)
-        self._listed: set[str] = set()
-        self._updates: dict[str, Row] = {}
-
-    def is_ours(self, row: Row) -> bool:
-        return True
-
-    def refusal(self, line: int, cause: str) -> InputError:
-        return InputError(f"{self.path}, line {line}: {cause}. Mend it, or move the file away.")
-
-    @contextmanager
-    def opened(self) -> Iterator[None]:
-        with super().opened():
-            try:
-                yield
-            finally:
-                if self._updates:
-                    self._rewrite()
-
-    def _file_name(self, name: str) -> str:
-        return Path(name).relative_to(self.path.parent).as_posix()
-
-    def take_up(self, names: list[str]) -> tuple[list[str], list[Row]]:
-        done = set()
-        with self.record.turn:
-            self.learn_encoding(names)
-            for row in self.stored_rows():
-                self._listed.add(_plain(row))
-                if row.get("text") and not self.run.overwrite:
-                    done.add(_plain(row))
-            left = [name for name in names if self._file_name(name) not in done]
-            if done:
-                self.record.check(adding=bool(left))
-            if left:
-                self.record.save(os.getcwd())
-        return left, []
-
-    def write(self, rows: Sequence[Row]) -> None:
-        for row in rows:
-            name = self._file_name(row["image"])
-            fields = {"text" if key == "caption" else key: value for key, value in row.items() if key != "image"}
-            if name in self._listed:
-                self._updates[name] = fields
-            else:
-                self.add([{"file_name": name} | fields])
-
-    def _rewrite(self) -> None:
-        real = self.path.resolve()
-        with self.record.turn, atomically(real, sync=True) as scratch:
-            self.check_rows()
-            with scratch.open("w", encoding=self.encoding, errors="surrogateescape", newline="") as file:
-                file.writelines(map(self._completed, self.lines()))
-            shutil.copymode(real, scratch)
-
-    def _completed(self, line: str) -> str:
-        row = json.loads(line) if line.strip() else None
-        if row is None or _plain(row) not in self._updates:
-            return line
-        new = self._updates[_plain(row)]
-        if not self.run.overwrite:
-            new = {key: value for key, value in new.items() if row.get(key) in (None, "")}
-        return self.format(row | new)
-
-
-def _plain(row: Row) -> str:
-    return os.path.normpath(row["file_name"]).replace("\\", "/")
+def _label(image: str | Path) -> str:
+    return os.path.basename(os.path.dirname(os.path.abspath(image)))

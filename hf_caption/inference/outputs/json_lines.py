@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator
 
 from ...files import is_unicode
-from ..captioner import Row
-from .row_file import CutRowError, RowFile
+from ..batching import Row
+from .row_file import CutRowError, Record, RowFile
 
 
 def row_text(row: Row, encoding: str | None = None) -> str:
@@ -18,13 +18,14 @@ def row_text(row: Row, encoding: str | None = None) -> str:
 class JsonLines(RowFile):
     name_key = "image"
 
-    def format(self, row: Row) -> str:
+    def format(self, row: Row, old: Record | None = None) -> str:
         return row_text(row, self.encoding) + self.newline
 
-    def parse(self, lines: Iterator[str]) -> Iterator[Row]:
+    def parse(self, lines: Iterator[str]) -> Iterator[Record]:
         start = f'{{"{self.name_key}": "'
         for number, line in enumerate(lines, 1):
             if not line.strip():
+                yield Record(line)
                 continue
             try:
                 row = json.loads(line)
@@ -32,9 +33,18 @@ class JsonLines(RowFile):
                 if not line.endswith(("\n", "\r")) and start.startswith(line[: len(start)]):
                     raise CutRowError(line) from None
                 raise self.refusal(number, "this is not a line of JSON") from None
-            if not isinstance(row, dict) or not isinstance(row.get(self.name_key), str) or not self.is_ours(row):
-                raise self.refusal(number, f'this is not a row with "{self.name_key}" and a caption')
-            yield row
+            if not isinstance(row, dict) or not isinstance(row.get(self.name_key), str):
+                raise self.refusal(number, f'this is not a row with "{self.name_key}"')
+            if fault := self.fault(row):
+                raise self.refusal(number, fault)
+            yield Record(line, row)
 
-    def is_ours(self, row: Row) -> bool:
-        return "caption" in row or "error" in row
+    def fault(self, row: Row) -> str | None:
+        if "caption" not in row and "error" not in row:
+            return "this row has no caption"
+        if not isinstance(row.get("caption") or "", str) or not isinstance(row.get("error") or "", str):
+            return "a caption or an error must be text"
+        keywords = row.get("keywords") or []
+        if not isinstance(keywords, list) or not all(isinstance(word, str) for word in keywords):
+            return 'keywords must be a list, such as ["dog"]'
+        return None

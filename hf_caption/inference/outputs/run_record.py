@@ -18,23 +18,27 @@ from .base import Run
 logger = logging.getLogger(__name__)
 
 _ARITHMETIC = ("backend", "dtype")  # these change a caption only now and then, so a run may go on with others
+_CAUSES = {"model": "another model, another version of it or other names", "without": "other words to leave out"}
+
+
+def _settings(run: Run) -> dict[str, Any]:
+    return json.loads(json.dumps(run.settings, default=repr))
 
 
 class RunRecord:
-    def __init__(self, output: Path, run: Run) -> None:
-        self.output, self.run = output, run
+    def __init__(self, output: Path) -> None:
+        self.output = output
         real = output.resolve()
         name = os.fsencode(real.name)
         short_name = real.name if len(name) < 250 else hashlib.sha256(name).hexdigest()
         self.folder = real.with_name(f".{short_name}.run")
         self.turn = FileLock(self.folder / "turn.lock")
         self._path = self.folder / "settings.json"
-        self._settings = json.loads(json.dumps(run.settings, default=repr))
 
     @contextmanager
-    def sole_run(self) -> Iterator[None]:
+    def sole_run(self, run: Run) -> Iterator[None]:
         """Keep other runs out, whatever their number of processes."""
-        ending = f"-of-{self.run.processes}.lock"
+        ending = f"-of-{run.processes}.lock"
         with writing(self.output):
             self.folder.mkdir(parents=True, exist_ok=True)
         with ExitStack() as stack:
@@ -44,7 +48,7 @@ class RunRecord:
                         if not other.name.endswith(ending):
                             with FileLock(other, timeout=0):
                                 pass
-                    own = self.folder / f"{self.run.rank}{ending}"
+                    own = self.folder / f"{run.rank}{ending}"
                     stack.enter_context(FileLock(own, timeout=0, thread_local=False))
             except Timeout:
                 raise InputError(f"Another run is writing {self.output}: wait for it, or choose another.") from None
@@ -57,38 +61,36 @@ class RunRecord:
             return None
         return stored if isinstance(stored, dict) and {"settings", "working_folder", "beside"} <= set(stored) else None
 
-    def save(self, working_folder: str) -> None:
-        record = {"settings": self._settings, "working_folder": working_folder, "beside": str(self.folder.parent)}
+    def save(self, run: Run, working_folder: str) -> None:
+        record = {"settings": _settings(run), "working_folder": working_folder, "beside": str(self.folder.parent)}
         if record != self._load():
             write_text(self._path, json.dumps(record, indent=1) + "\n")
 
-    def check(self, adding: bool) -> None:
+    def check(self, run: Run, adding: bool) -> None:
         """Refuse to take up rows that other settings gave."""
         record = self._load()
         if record is None:
             if adding:
                 logger.warning(f"The model and settings that began {self.output} are unknown: these may differ.")
             return
-        old, new = record["settings"], self._settings
+        old, new = record["settings"], _settings(run)
         changed = [key for key in sorted(old.keys() | new.keys()) if old.get(key) != new.get(key)]
-        causes = [
-            "another model or other names" if key == "model" else f"{key}={old.get(key)!r}, not {new.get(key)!r}"
-            for key in changed
-        ]
+        causes = [_CAUSES.get(key) or f"{key}={old.get(key)!r}, not {new.get(key)!r}" for key in changed]
         message = f"{self.output} was written with {'; '.join(causes)}."
-        if set(changed) - set(_ARITHMETIC):
-            raise InputError(f"{message} Use the same, choose another output, or pass --overwrite.")
+        if set(changed) - set(_ARITHMETIC) and not run.mix:
+            raise InputError(f"{message} Pass --mix to keep its rows and add the rest, or --overwrite to redo them.")
         if changed and adding:
-            logger.warning(f"{message} A few captions may be worded otherwise.")
+            logger.warning(f"{message} The new captions may be worded otherwise.")
 
     def working_folder(self, stored_name: str | None, images: Iterable[str]) -> str:
         """Where the output's relative names start from, given one of them and the addresses of this run's images."""
         if stored_name is None:
             return os.getcwd()
         record = self._load()
-        if record is None:  # this folder, or else one under which an image has that name
+        if record is None:  # this folder, the output's, or else one under which an image has that name
             tail = os.sep + os.path.normpath(stored_name)
-            folders = [os.getcwd(), *(image.removesuffix(tail) for image in images if image.endswith(tail))]
+            folders = [os.getcwd(), str(self.folder.parent)]
+            folders += [image.removesuffix(tail) for image in images if image.endswith(tail)]
         else:
             folders = [record["working_folder"]]
             if record["beside"] != str(self.folder.parent):  # the output was moved, perhaps with its images
