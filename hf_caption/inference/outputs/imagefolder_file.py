@@ -20,6 +20,7 @@ _SAMPLED_LETTERS = 2_500_000  # `datasets` takes the columns and their types fro
 
 class _Lines(JsonLines):
     name_key = "file_name"
+    remedy = "Mend it, or move the file away."
 
     def fault(self, row: Row) -> str | None:
         return None

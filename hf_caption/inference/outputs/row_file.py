@@ -37,6 +37,7 @@ class RowFile(ABC):
     """Whoever changes the file holds `record.turn` meanwhile. A format gives `parse` and `format`."""
 
     newline = "\n"
+    remedy = "Mend it, choose another output, or caption again with --overwrite."
 
     def __init__(self, path: Path, record: RunRecord | None = None) -> None:
         if path.exists() and not path.is_file():
@@ -68,7 +69,7 @@ class RowFile(ABC):
         """Give the file a place for these fields."""
 
     def refusal(self, line: int, cause: str) -> InputError:
-        return InputError(f"{self.path}, line {line}: {cause}. Mend that line, or move the file away.")
+        return InputError(f"{self.path}, line {line}: {cause}. {self.remedy}")
 
     def learn_encoding(self, names: Iterable[str] = ()) -> None:
         """A spreadsheet may have saved the file in another encoding, which new rows must then share."""

@@ -197,10 +197,11 @@ class _Replacing(_RowOutput):
         try:
             self._find_images(names)
             self._rows_at_start = {hash((row["image"], row.get("caption"))) for row in self.file.rows()}
-        except InputError:
+        except InputError as error:
             self._junk = self.file.path.read_bytes()
             if b"reviewed" in self._junk.replace(b"\0", b"").lower():
-                raise
+                cause = str(error).removesuffix(self.file.remedy)
+                raise InputError(f"{cause.strip()} Mend it first, since the file has reviewed rows to keep.") from None
         job = hashlib.sha256(ascii((self.run.settings, os.getcwd(), names)).encode()).hexdigest()[:16]
         self.draft = JsonLines(self.record.folder / f"draft-{job}.jsonl", self.record)
         for other in set(self.record.folder.glob("draft-*.jsonl")) - {self.draft.path}:
