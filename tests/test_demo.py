@@ -42,6 +42,7 @@ def _browser_page(tmp_path_factory):
 
 @pytest.fixture
 def page(_browser_page):
+    _browser_page.set_viewport_size({"width": 1280, "height": 720})
     _browser_page.goto(_browser_page.home)
     yield _browser_page
     assert _browser_page.outside == []
@@ -79,6 +80,83 @@ def test_a_photo_is_captioned_in_both_modes_and_its_boxes_can_be_edited(page, tm
     boxes.fill("")
     boxes.press("Enter")
     expect(page.locator(".keyword").first).to_have_text(re.compile("|".join(OWN_NAMES)))
+
+
+@pytest.fixture
+def captioned(page, tmp_path):
+    from playwright.sync_api import expect
+
+    noise(0).save(tmp_path / "photo.png")
+    upload(page, tmp_path / "photo.png")
+    expect(page.get_by_label("Boxes")).not_to_be_empty()
+    return page
+
+
+def test_only_edited_boxes_steer_and_a_name_leaves_them(captioned):
+    from playwright.sync_api import expect
+
+    page = captioned
+    captions, boxes, names = page.locator("p.caption"), page.get_by_label("Boxes"), page.get_by_label("Your own names")
+    keyword, own = page.locator(".keyword").first, re.compile("|".join(OWN_NAMES))
+    fill = page.get_by_role("button", name="Fill these boxes").click
+    first_captions, first_boxes = captions.all_inner_texts(), boxes.input_value()
+    names.fill("\n".join(OWN_NAMES))
+    fill()
+    expect(keyword).to_have_text(own)
+    expect(boxes).not_to_have_value(first_boxes)
+    names.fill("")
+    fill()
+    expect(captions).to_have_text(first_captions)
+    expect(boxes).to_have_value(first_boxes)
+
+    boxes.fill('NP:"a red bus"')
+    fill()
+    expect(captions).to_have_text(["a red bus"] * 2)
+    names.fill("\n".join(OWN_NAMES))
+    fill()
+    expect(keyword).to_have_text(own)
+    expect(captions).to_have_text(["a red bus"] * 2)
+    expect(boxes).to_have_value('NP:"a red bus"')
+
+
+def test_a_late_request_does_not_land_on_the_next_photo(captioned, tmp_path):
+    from playwright.sync_api import expect
+
+    page, held = captioned, []
+    page.route("**/queue/join*", lambda route: held.append(route), times=1)
+    page.get_by_label("Boxes").fill('NP:"a red bus"')
+    with page.expect_request("**/queue/join*"):
+        page.get_by_label("Boxes").press("Enter")
+    noise(1, (50, 30)).save(tmp_path / "next.png")
+    upload(page, tmp_path / "next.png")
+    expect(page.get_by_alt_text("Your photo")).to_have_js_property("naturalWidth", 50)
+    held[0].continue_()
+    expect(page.get_by_label("Boxes")).to_have_value(re.compile(r"^[NVC]P:\d"))
+    assert "a red bus" not in page.locator("p.caption").first.inner_text()
+
+
+def test_a_phone_shows_the_answer_and_the_button_is_legible(page, tmp_path):
+    from playwright.sync_api import expect
+
+    page.set_viewport_size({"width": 360, "height": 640})
+    noise(0, (600, 800)).save(tmp_path / "photo.png")
+    upload(page, tmp_path / "photo.png")
+    caption, button = page.locator("p.caption").first, page.get_by_role("button", name="Fill these boxes")
+    expect(caption).to_be_in_viewport(ratio=0.95)
+    colours = button.evaluate("button => ['color', 'backgroundColor'].map(name => getComputedStyle(button)[name])")
+    light, dark = map(luminance, colours)
+    assert (light + 0.05) / (dark + 0.05) >= 4.5
+    button.click()
+    expect(caption).to_be_in_viewport(ratio=0.95)
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    assert page.request.get(page.home, headers={"Host": "photos.example"}).status == 403
+
+
+def luminance(colour):
+    """As WCAG defines it."""
+    channels = [int(value) / 255 for value in re.findall(r"\d+", colour)]
+    linear = [value / 12.92 if value <= 0.04045 else ((value + 0.055) / 1.055) ** 2.4 for value in channels]
+    return sum(weight * value for weight, value in zip((0.2126, 0.7152, 0.0722), linear, strict=True))
 
 
 def test_any_file_gets_a_preview_and_captions_or_else_its_cause(page, tmp_path):

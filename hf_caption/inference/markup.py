@@ -15,10 +15,9 @@ LEGEND = (
 
 
 def caption_html(row: dict[str, Any]) -> str:
-    if "boxes" not in row:
-        return escape(row["caption"])
-    words, boxes = iter(row["caption"].split()), (box.split(":") for box in row["boxes"].split())
-    return " ".join(
-        f'<span class="{kind}" title="{kind}">{escape(" ".join(islice(words, int(length))))}</span>'
-        for kind, length in boxes
-    )
+    """Words that follow the last box, such as a quoted title, have no colour."""
+    words, spans = iter(row["caption"].split()), []
+    for kind, length in (box.split(":") for box in row.get("boxes", "").split()):
+        if text := " ".join(islice(words, int(length))):
+            spans.append(f'<span class="{kind}" title="{kind}">{escape(text)}</span>')
+    return " ".join([*spans, *map(escape, words)])

@@ -5,6 +5,7 @@ import functools
 import io
 import os
 import time
+from dataclasses import dataclass
 from html import escape
 from importlib.util import find_spec
 from typing import Any
@@ -23,6 +24,7 @@ _MODES = {"na": "NA: all boxes at once", "sa": "SA: a box at a time"}
 _KEYWORDS = 5
 _PHOTO_SIZE = 1024
 _EMPTY = "<p>Drop in a photo.</p>"
+_WAITING = "<p>Writing the caption.</p>"
 _HINT = (
     "<p>NP is a noun phrase, VP a verb phrase and CP connecting words, each with its number of words: "
     '<code>NP:3 VP:2 CP:1 NP:2</code>. Pin words as in <code>NP:"a red bus" VP:2</code>. '
@@ -31,13 +33,24 @@ _HINT = (
 _STYLE = BOX_STYLE + (
     ".caption{font-size:1.4em;line-height:1.8;margin:.2em 0 .6em}"
     ".photo{max-height:420px;max-width:100%;margin:auto}"
-    ".keyword{border:1px solid #888;border-radius:1em;padding:1px 8px;white-space:nowrap}"
+    ".keyword,.phrase{border:1px solid #888;border-radius:1em;padding:1px 8px;display:inline-block;margin:2px 0}"
     ".review,[role=alert]{border-left:4px solid #c2410c;padding-left:8px}"
+    "@media(max-width:760px){.photo{max-height:25vh}.caption{font-size:1.15em}}"
 )
-# These run in the browser, where they see what the user has typed since the request was sent.
-_CLEAR = "() => ''"
-_KEEP_EDIT = "(found, typed) => typed.trim() ? typed : found"
-_CLEAR_UNLESS_EDITED = "(found, typed) => typed === found ? '' : typed"
+_BUTTON_COLOURS = {"": "#c2410c", "_dark": "#c2410c", "_hover": "#9a3412", "_hover_dark": "#9a3412"}
+# This runs in the browser, where it sees what the user has typed since the request was sent.
+_SHOW_ANSWER = """(chosen, offered, typed) => {
+    requestAnimationFrame(() => document.querySelector('.caption,[role=alert]')?.scrollIntoView({block: 'nearest'}));
+    return typed.trim() && typed !== offered ? [offered, typed] : [chosen, chosen];
+}"""
+
+
+@dataclass
+class _Visit:
+    """A browser tab's latest photo. Its number tells the requests for an earlier one."""
+
+    photo: Image.Image | None = None
+    number: int = 0
 
 
 class _Demo:
@@ -47,39 +60,43 @@ class _Demo:
         self._captioner = functools.lru_cache(2)(lambda names: Captioner(model, names=names or None, device=device))
         captioner = self._captioner(())
         self.has_names = supports(captioner, keywords=1)
+        self.has_switches = supports(captioner, detail="brief")
         self.modes = [mode for mode in _MODES if supports(captioner, mode=mode)]
 
-    def upload(self, path: str, names: str) -> tuple[Image.Image | None, str, str, str]:
-        """The photo, its preview, the captions and their boxes. Gradio never opens the file, so every fault is ours."""
+    def upload(self, visit: _Visit, path: str) -> tuple[str, str]:
+        """The preview, and what stands for the answer. Gradio never opens the file, so every fault is ours."""
+        visit.photo = None
+        visit.number += 1
         try:
             photo = open_image(path, for_size=_PHOTO_SIZE // 2)
         except InputError as error:
-            return None, "", _alert(str(error).replace(path, os.path.basename(path))), ""
+            return "", _alert(str(error).replace(path, os.path.basename(path)))
         photo.thumbnail((_PHOTO_SIZE, _PHOTO_SIZE))
-        return photo, _preview(photo), *self._captions(photo, "", names)
+        visit.photo = photo
+        return _preview(photo), _WAITING
 
-    def fill(self, photo: Image.Image | None, boxes: str, names: str) -> tuple[str, str]:
-        return (_EMPTY, "") if photo is None else self._captions(photo, boxes, names)
-
-    def _captions(self, photo: Image.Image, boxes: str, names: str) -> tuple[str, str]:
-        options: dict[str, Any] = {
-            "details": True,
-            "keywords": _KEYWORDS * self.has_names,
-            "boxes": boxes.strip() or None,
-        }
+    def captions(
+        self, photo: Image.Image, boxes: str | None, names: str, detail: str, without: str, neutral: bool
+    ) -> tuple[str, str | None]:
+        """The answer, and the boxes if the model chose them."""
+        options: dict[str, Any] = {"details": True, "keywords": _KEYWORDS * self.has_names, "boxes": boxes}
         parts, rows = [], []
         try:
+            if self.has_switches:
+                words = parse_names(without.replace(",", "\n"), "the words to leave out")
+                options |= {"detail": detail, "without": words or None, "neutral": neutral}
             captioner = self._captioner(tuple(parse_names(names, "your names")))
             for mode in self.modes or [""]:
                 start = time.perf_counter()
-                rows += captioner([photo], mode=mode or None, **options)
+                (row,) = captioner([photo], mode=mode or None, **options)
                 taken = 1000 * (time.perf_counter() - start)
                 parts.append(f"<p><b>{_MODES.get(mode, 'Caption')}</b>, {taken:.0f} ms from photo to text</p>")
-                parts.append(f'<p class="caption">{caption_html(rows[-1])}</p>{_verdict(rows[-1])}')
+                parts.append(f'<p class="caption">{caption_html(row)}</p>{_phrases(row)}{_verdict(row)}')
+                rows.append(row)
         except InputError as error:
-            return _alert(str(error)), ""
-        legend = LEGEND if "boxes" in rows[0] else ""
-        return "".join(parts) + legend + _keywords(rows[0]), rows[0].get("boxes", "")
+            return _alert(str(error)), None
+        legend = LEGEND if rows[0].get("boxes") else ""
+        return "".join(parts) + legend + _keywords(rows[0]), None if boxes else rows[0].get("boxes", "")
 
 
 def _alert(message: str) -> str:
@@ -91,6 +108,14 @@ def _preview(photo: Image.Image) -> str:
     photo.save(jpeg, "JPEG", quality=85)
     encoded = base64.b64encode(jpeg.getvalue()).decode()
     return f'<img class="photo" alt="Your photo" src="data:image/jpeg;base64,{encoded}">'
+
+
+def _phrases(row: Row) -> str:
+    phrases = " ".join(
+        f'<span class="phrase">{escape(phrase["text"])} <b>{phrase["trust"]:.2f}</b></span>'
+        for phrase in row.get("phrases", ())
+    )
+    return phrases and f"<p>Each phrase's trust: {phrases}</p>"
 
 
 def _verdict(row: Row) -> str:
@@ -111,36 +136,48 @@ def _keywords(row: Row) -> str:
 def _page(logic: _Demo) -> Any:
     import gradio as gr
 
+    def upload(visit: _Visit, path: str) -> tuple[Any, ...]:
+        """The drop zone is emptied, so that it takes the next photo, and so are the last one's boxes."""
+        return *logic.upload(visit, path), str(visit.number), None, "", "", ""
+
+    def answer(visit: _Visit, number: str, offered: str, typed: str, *settings: Any) -> Any:
+        """The model's own boxes do not steer: they describe its caption, and may give other words if filled again."""
+        if (photo := visit.photo) is None or number != str(visit.number):
+            return gr.skip()
+        is_edited = typed.split() not in ([], offered.split())
+        html, chosen = logic.captions(photo, typed if is_edited else None, *settings)
+        return (html, gr.skip() if chosen is None else chosen) if visit.photo is photo else gr.skip()
+
     with gr.Blocks(title="hf-caption", analytics_enabled=False, delete_cache=(3600, 3600)) as page:
         gr.Markdown("# hf-caption")
-        photo, found = gr.State(), gr.Textbox(visible="hidden")
+        visit = gr.State(_Visit())
+        # The photo's number, the boxes that the model last chose, and those that were last put in the user's field.
+        number, chosen, offered = (gr.Textbox("", visible="hidden") for _ in range(3))
         with gr.Row():
             with gr.Column():
                 file = gr.File(label="Photo", height=170)
                 preview = gr.HTML()
             with gr.Column():
                 result = gr.HTML(_EMPTY)
-                boxes = gr.Textbox(label="Boxes", max_lines=1, visible=bool(logic.modes))
+                with gr.Group(visible=logic.has_switches):
+                    detail = gr.Radio(["brief", "normal", "full"], value="normal", label="Detail")
+                    neutral = gr.Checkbox(label="Neutral: no guess at gender")
+                    without = gr.Textbox("", label="Words to leave out", placeholder="dog, selfie", max_lines=1)
+                boxes = gr.Textbox("", label="Boxes", max_lines=1, visible=bool(logic.modes))
                 gr.HTML(_HINT, visible=bool(logic.modes))
-                names = gr.Textbox(label="Your own names of things, one a line", lines=2, visible=logic.has_names)
+                names = gr.Textbox("", label="Your own names of things, one a line", lines=2, visible=logic.has_names)
                 label = "Fill these boxes" if logic.modes else "Caption again"
                 fill = gr.Button(label, variant="primary", visible=bool(logic.modes) or logic.has_names)
-        file.upload(None, None, boxes, js=_CLEAR)
-        names.input(None, [found, boxes], boxes, js=_CLEAR_UNLESS_EDITED)  # a new name may need other boxes
-        uploaded = file.upload(  # the drop zone is emptied, so that it takes the next photo
-            lambda path, text: (None, *logic.upload(path, text or "")),
-            [file, names],
-            [file, photo, preview, result, found],
-        )
-        filled = gr.on(
-            [fill.click, boxes.submit],
-            lambda image, typed, text: logic.fill(image, typed or "", text or ""),
-            [photo, boxes, names],
-            [result, found],
+        outputs = [preview, result, number, file, chosen, offered, boxes]
+        file.upload(upload, [visit, file], outputs, trigger_mode="multiple", show_progress_on=preview)
+        answered = gr.on(
+            [number.change, fill.click, boxes.submit, detail.change, neutral.change, without.submit],
+            answer,
+            [visit, number, offered, boxes, names, detail, without, neutral],
+            [result, chosen],
             trigger_mode="always_last",
         )
-        for event in (uploaded, filled):
-            event.then(None, [found, boxes], boxes, js=_KEEP_EDIT)
+        answered.then(None, [chosen, offered, boxes], [offered, boxes], js=_SHOW_ANSWER)
     return page
 
 
@@ -149,8 +186,13 @@ def demo(*, model: PathLike | None = None, port: int | None = None, device: str 
     if find_spec("gradio") is None:
         raise ImportError("The demo needs Gradio. In your clone of hf-caption, run: pip install '.[demo]'")
     import gradio as gr
+    from starlette.middleware import Middleware
+
+    from .origins import OriginGuard
 
     check_port(port)
+    theme = gr.themes.Default(font=["system-ui", "sans-serif"], font_mono=["monospace"])  # none from the web
+    theme.set(**{f"button_primary_background_fill{state}": colour for state, colour in _BUTTON_COLOURS.items()})
     page = _page(_Demo(model, device))
     _, url, _ = page.launch(
         server_name="127.0.0.1",
@@ -160,7 +202,8 @@ def demo(*, model: PathLike | None = None, port: int | None = None, device: str 
         prevent_thread_lock=True,
         ssr_mode=False,
         css=_STYLE,
-        theme=gr.themes.Default(font=["system-ui", "sans-serif"], font_mono=["monospace"]),  # none from the web
+        theme=theme,
+        app_kwargs={"middleware": [Middleware(OriginGuard)]},
         footer_links=[],
     )
     print(url, flush=True)
