@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 from helpers import needs
 from open_folder import save_open_model
@@ -124,3 +125,32 @@ def test_a_forced_tool_call_is_filled_and_an_offered_tool_is_left(row, openai):
     for response in (streamed, openai.responses.create(**request)):
         (call,) = response.output
         assert call.name == "save" and json.loads(call.arguments) == expected
+
+
+def test_embeddings_of_texts_and_images_keep_their_order(server, openai):
+    (image,), (dog, ball) = server.captioner.embed([PHOTO]), server.captioner.embed_text(["a dog", "a ball"])
+    inputs = ["a dog", DATA_URL, ENCODED, {"type": "image_url", "image_url": {"url": DATA_URL}}, *["a ball"] * 9]
+    lenient = openai.copy(_extra_kwargs={"_strict_response_validation": False})  # its types leave out its own default
+    for client, encoding in ((lenient, {}), (openai, {"encoding_format": "float"})):
+        data = client.embeddings.create(model="any", input=inputs, **encoding).data
+        assert [each.index for each in data] == list(range(13))
+        np.testing.assert_allclose([each.embedding for each in data], [dog, *[image] * 3, *[ball] * 9], atol=1e-5)
+    assert len(lenient.embeddings.create(model="any", input="a dog", dimensions=len(dog)).data) == 1
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        ({"input": []}, "at least 1"),
+        ({"input": " "}, "from 1 to"),
+        ({"input": [[101, 7]]}, "not the tokens"),
+        ({"input": ["a dog"] * 2049}, "at most 2048"),
+        ({"input": "data:image/png;base64,AAAA"}, "not an image"),
+        ({"input": [{"image_url": "photo.jpg"}]}, "opens no URL"),
+        ({"input": "a dog", "dimensions": 3}, "cannot be shortened"),
+        ({"input": "photo.jpg", "modality": "image"}, "modality"),
+    ],
+)
+def test_what_cannot_be_embedded_is_told_its_cause(body, cause, server):
+    status, answer = server.send("/v1/embeddings", body)
+    assert status == 400 and cause in answer["error"]["message"]
