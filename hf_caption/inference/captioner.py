@@ -117,6 +117,11 @@ class Captioner:
         """Raise the error that a call with these options would raise, without waiting for an image."""
         self.batches((), **options)
 
+    @property
+    def folder(self) -> Path:
+        """Where the model's files lie."""
+        return self._folder
+
     @functools.cached_property
     def identity(self) -> str:
         """A name for the model's weights and names, whatever its folder, its back end and the machine."""

@@ -1,1 +1,12 @@
 """Work on a whole collection of pictures: search, corrections and alt text."""
+
+from typing import TYPE_CHECKING
+
+from ..lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from .searching import Searcher, search
+
+__all__ = ["Searcher", "search"]
+
+__getattr__, __dir__ = lazy_exports(__name__, {"Searcher": ".searching", "search": ".searching"})
