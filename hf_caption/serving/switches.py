@@ -15,7 +15,7 @@ class Switches(BaseModel):
     detail: Literal["brief", "normal", "full"] | None = None
     neutral: bool | None = None
     read_text: bool | None = None
-    without: list[Annotated[str, Field(max_length=MAX_WORD_LENGTH)]] = Field([], max_length=MAX_WITHOUT)
+    without: list[Annotated[str, Field(max_length=MAX_WORD_LENGTH)]] = Field(default=[], max_length=MAX_WITHOUT)
 
     @field_validator("without", mode="before")
     @classmethod
