@@ -1,5 +1,7 @@
 """Choose where to compute, and in which precision. torch is imported only once it is needed."""
 
+import functools
+import logging
 import os
 import sys
 from importlib.metadata import version
@@ -10,31 +12,45 @@ from .models.errors import InputError
 if TYPE_CHECKING:
     import torch
 
+logger = logging.getLogger(__name__)
+
 _LINUX_DRIVERS = ("/proc/driver/nvidia", "/dev/nvidiactl", "/dev/kfd", "/dev/dxg")  # NVIDIA's, AMD's and WSL's
 
 
 def finds_gpu() -> bool:
     """Whether `choose_device` would take a GPU. Where there can be none, torch is not imported to ask."""
     build = version("torch").partition("+")[2]
-    if sys.platform == "linux" and not build.startswith("xpu"):
+    if sys.platform == "linux":
         possible = any(map(os.path.exists, _LINUX_DRIVERS)) and os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1")
     else:
-        possible = sys.platform == "darwin" or bool(build)  # PyPI's build for Windows has no GPU code
-    return possible and build != "cpu" and choose_device(None).type != "cpu"
+        possible = bool(build)  # PyPI's builds for Windows and macOS have no CUDA
+    return possible and build not in ("cpu", "xpu") and choose_device(None).type != "cpu"
 
 
 def choose_device(device: "str | torch.device | None") -> "torch.device":
-    """The named device if it works, or with no name, a GPU if there is one: under a launcher, this process's own."""
+    """The named device if it works. With no name, a CUDA GPU that works, or else the CPU.
+
+    Under a launcher, the GPU is this process's own. Other kinds, such as MPS, are taken only by name.
+    """
     import torch
 
     try:
-        chosen = torch.device(device or torch.accelerator.current_accelerator(check_available=True) or "cpu")
+        chosen = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
         if chosen.type == "cuda" and chosen.index is None and torch.cuda.is_available():
             chosen = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
-        torch.empty(0, device=chosen)
-    except (RuntimeError, AssertionError) as error:
-        raise InputError(f"Cannot use the device {device}: {str(error).splitlines()[0]}") from None
+        torch.ones(1, device=chosen).add(1).item()  # this fails on a GPU that the build of torch has no code for
+    except (RuntimeError, AssertionError, ImportError) as error:
+        cause = str(error).partition("\n")[0]
+        if device:
+            raise InputError(f"Cannot use the device {device}: {cause}") from None
+        _warn_of_cpu(cause)
+        return torch.device("cpu")
     return chosen
+
+
+@functools.cache
+def _warn_of_cpu(cause: str) -> None:
+    logger.warning(f"Using the CPU, because torch cannot use the GPU: {cause}")
 
 
 def choose_dtype(name: str | None, device: "torch.device") -> "torch.dtype":

@@ -23,6 +23,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from ..files import atomically, cache_folder
+from ..hub.cache import hold, trim
 from ..models.errors import InputError
 from ..models.images import ImageError
 from ..models.modeling_base import CaptionModel
@@ -43,7 +44,7 @@ class FeatureCache:
         assert model.backbone is not None
         self.model, self.processor, self.dtype = model, processor, dtype
         settings = [_VERSION, processor.image_size, processor.image_mean, processor.image_std, str(dtype)]
-        self.folder = cache_folder("features", model.backbone.fingerprint(*settings))
+        self.folder = hold(cache_folder("features", model.backbone.fingerprint(*settings)))
 
     def path(self, image: dict[str, Any]) -> Path:
         """Where the features of an undecoded `datasets` image belong."""
@@ -75,6 +76,8 @@ class FeatureCache:
                 self._save(opened)
                 failures += failed
                 bar.update(len(opened) + len(failed))
+        if missing:
+            trim()
         state.wait_for_everyone()
         if broken := dict(gather_object(failures)):
             examples = "; ".join(list(broken.values())[:3])

@@ -14,6 +14,7 @@ from filelock import FileLock
 from tqdm import tqdm
 
 from ..files import PathLike, cache_folder, walk_files
+from ..hub.cache import hold, trim
 from ..models.errors import InputError
 from .features import read_array, save_features
 
@@ -85,7 +86,7 @@ def _unpack(table: Path) -> Path:
     """Split a TSV, once, into a file an image. Its columns are id, width, height, count, boxes and features."""
     stat = table.stat()
     key = hashlib.sha256(f"{table.resolve()} {stat.st_size} {stat.st_mtime_ns}".encode()).hexdigest()[:24]
-    folder = cache_folder("regions", key)
+    folder = hold(cache_folder("regions", key))
     if (folder / "complete").exists():  # with no lock, since a warm cache may be read-only
         return folder
     with FileLock(f"{folder}.lock"), table.open("rb") as lines:
@@ -101,4 +102,5 @@ def _unpack(table: Path) -> Path:
             except ValueError as error:
                 raise InputError(f"Line {number} of {table} is not a row of bottom-up features: {error}") from None
         (folder / "complete").touch()
+    trim()
     return folder

@@ -9,6 +9,7 @@ from datasets import DatasetDict
 from huggingface_hub import dataset_info, snapshot_download
 
 from ..files import PathLike, cache_folder
+from ..hub.cache import hold, trim
 from ..models.errors import InputError
 from .loading import load_splits
 from .records import Choices
@@ -59,7 +60,7 @@ def load_standard(
 
 def _download(repository: str) -> Path:
     """Only the parquet files: `load_dataset` would also write each photo out again for each of its captions."""
-    folder = cache_folder("data", *repository.split("/"))
+    folder = hold(cache_folder("data", *repository.split("/")))
     if (folder / ".complete").exists():
         return folder
     logger.info(f"Downloading {repository} to {folder}.")
@@ -73,4 +74,5 @@ def _download(repository: str) -> Path:
             f"Cannot download {repository} ({error}). Run again to resume, or name a local copy with --data."
         ) from error
     (folder / ".complete").touch()
+    trim()
     return folder

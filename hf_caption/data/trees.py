@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from tqdm import tqdm
 
 from ..files import cache_folder, write_text
+from ..hub.cache import hold
 from ..syntax.parsers import Parser
 from ..syntax.trees import Tree, read_trees
 
@@ -23,7 +24,7 @@ def parse_captions(parser: Parser, captions: Iterable[Caption]) -> Iterable[tupl
         yield from zip(wanted, parser.parse(list(wanted)), strict=True)
         return
     folder = cache_folder("trees", hashlib.sha256(f"{_VERSION} {parser.identity}".encode()).hexdigest()[:24])
-    for path in sorted(folder.glob("*.tsv")):
+    for path in sorted(hold(folder).glob("*.tsv")):
         for line in path.read_text(encoding="utf-8").splitlines():
             text, brackets = line.split("\t")
             if (caption := tuple(text.split(" "))) in wanted:

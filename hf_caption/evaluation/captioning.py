@@ -11,6 +11,7 @@ from tqdm import tqdm
 
 from ..data.features import batch_features, load_features
 from ..devices import choose_device
+from ..inference.sessions import limit_torch_threads
 from ..models.modeling_base import CaptionModel
 from ..models.pipeline import describe
 from ..models.processing import CaptionProcessor
@@ -21,6 +22,7 @@ Source = TypeVar("Source")
 
 def join_processes(device: str | None) -> PartialState:
     """On CPUs, Accelerate leaves each launched process on its own unless it is told that they are CPUs."""
+    limit_torch_threads()
     is_launched = int(os.environ.get("WORLD_SIZE", 1)) > 1
     on_cpu = parse_flag_from_env("ACCELERATE_USE_CPU") or (is_launched and choose_device(device).type == "cpu")
     return PartialState(cpu=on_cpu)

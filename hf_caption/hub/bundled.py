@@ -16,6 +16,7 @@ from filelock import FileLock
 
 from ..files import PathLike, atomically, cache_folder
 from ..models.errors import InputError
+from .cache import hold, trim
 from .folders import SETTINGS, check_folder, check_weights, digest, read_settings, weight_files
 
 if TYPE_CHECKING:
@@ -27,8 +28,10 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 ADAPTER_CONFIG = "adapter_config.json"
-BUNDLES = Path(__file__).parent / "bundles"
+_HERE = Path(__file__).parent
+BUNDLES = _HERE / "bundles"
 WEIGHTS = "trained.safetensors"
+_CACHED = re.compile(r"models[/\\](([\w-]+)-[0-9a-f]{16})[/\\]?$")
 
 
 def bundled_names() -> list[str]:
@@ -36,7 +39,7 @@ def bundled_names() -> list[str]:
 
 
 def model_code() -> list[Path]:
-    return sorted((Path(__file__).parent.parent / "models").glob("*.py"))
+    return sorted((_HERE.parent / "models").glob("*.py"))
 
 
 def default_model(name: str = "boficap") -> str:
@@ -48,8 +51,8 @@ def default_model(name: str = "boficap") -> str:
         raise InputError(f"No bundled model is called {name!r}. There are: {', '.join(bundled_names())}.")
     # Bundles may share files, so the key covers them all. A bundle's config names its backbone's commit.
     files = sorted(path for path in BUNDLES.rglob("*") if path.is_file())
-    folder = cache_folder("models") / f"{name}-{digest([*files, *model_code()])}"
-    if not _is_whole(folder):
+    folder = cache_folder("models") / f"{name}-{digest([*files, *model_code(), _HERE / 'assembly.py'])}"
+    if not _is_whole(hold(folder)):
         from .assembly import assemble
 
         _make(folder, partial(assemble, BUNDLES / name))
@@ -62,6 +65,8 @@ def _make(folder: Path, write: Callable[[Path], None]) -> None:
             shutil.rmtree(folder, ignore_errors=True)
             with atomically(folder) as scratch:
                 write(scratch)
+    hold(folder)
+    trim()
 
 
 def _is_whole(folder: Path) -> bool:
@@ -100,6 +105,8 @@ def model_folder(name: PathLike | None) -> Path:
     folder = Path(source) if Path(source).is_dir() else _download(source)
     if (folder / ADAPTER_CONFIG).is_file() and not weight_files(folder)[0].is_file():
         return _merged(folder)
+    if _CACHED.search(source):  # as `default_model` gave it to another process
+        hold(folder)
     check_folder(folder, source)
     return folder
 
@@ -126,8 +133,8 @@ def _merged(adapter: Path) -> Path:
     check_weights(weights)
     own = [path for name in (*SETTINGS, ADAPTER_CONFIG) if (path := adapter / name).is_file()]
     files = [*own, weights, *(base / name for name in SETTINGS), *weight_files(base)]
-    folder = cache_folder("models") / f"merged-{digest(files)}"
-    if not _is_whole(folder):
+    folder = cache_folder("models") / f"merged-{digest([*files, *model_code(), _HERE / 'adapters.py'])}"
+    if not _is_whole(hold(folder)):
         from .adapters import merge_adapter
 
         _make(folder, partial(merge_adapter, adapter, base))
@@ -139,7 +146,7 @@ def _base_of(adapter: Path) -> Path:
     name = read_settings(adapter / ADAPTER_CONFIG).get("base_model_name_or_path")
     if not isinstance(name, str) or not name or Path(name).resolve() == adapter.resolve():
         raise InputError(f"{adapter / ADAPTER_CONFIG} names no base model: set base_model_name_or_path in it.")
-    cached = re.search(r"models[/\\](([\w-]+)-[0-9a-f]{16})[/\\]?$", name)
+    cached = _CACHED.search(name)
     if cached is None or cached[2] not in bundled_names() or is_model_folder(name):
         return model_folder(name)
     base = Path(default_model(cached[2]))

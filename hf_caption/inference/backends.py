@@ -8,6 +8,7 @@ from filelock import FileLock
 
 from ..devices import finds_gpu
 from ..files import atomically
+from ..hub.cache import hold, trim
 from ..models.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -44,8 +45,10 @@ def is_made(path: Path) -> bool:
 
 def made_once(path: Path, write: Callable[[Path], object]) -> None:
     """Write a file of the cache unless it is there. Only writing takes a lock, so a warm cache may be read-only."""
-    if not is_made(path):
+    if not is_made(hold(path)):
         with FileLock(f"{path}.lock"):
             if not is_made(path):
                 with atomically(path, sync=True) as scratch:
                     write(scratch)
+        hold(path)
+        trim()

@@ -3,32 +3,42 @@
 import json
 import logging
 from collections.abc import Sequence
+from importlib.metadata import version
 from pathlib import Path
 
 from filelock import FileLock
 
 from ..files import cache_folder, write_text
 from ..hub.bundled import model_code
-from ..hub.folders import SETTINGS, digest, weight_files
+from ..hub.cache import hold
+from ..hub.folders import SETTINGS, digest, read_settings, weight_files
 from .backends import is_made, made_once, warn_of_fallback
 from .onnx_model import OnnxModel
 
 logger = logging.getLogger(__name__)
 
-# A change in these files, or in the models' code, makes a new export.
-_EXPORTERS = ("decoder_graph.py", "graph_cache.py", "runtime.py", "siglip_graph.py", "../hub/names.py")
+# A change in these files, in the models' code or in these libraries makes a new export.
+_EXPORTERS = ("graph_*.py", "*_graph.py", "runtime.py", "text_*.py", "tracing.py", "../hub/names.py")
+_LIBRARIES = ("onnxscript", "torch", "transformers")
 
 
 def cached_onnx_model(folder: Path, names: Sequence[str]) -> OnnxModel:
     """The model in this folder, with these further names. Models with the same backbone share its graph."""
-    code = [*model_code(), *(Path(__file__).parent / name for name in _EXPORTERS)]
-    key = digest([*(folder / name for name in SETTINGS), *weight_files(folder), *code], ascii(list(names)))
-    settings_file = cache_folder("onnx") / f"{key}.json"
+    settings_file = cache_folder("onnx") / f"{_key(folder, names)}.json"
     if not _is_whole(settings_file):
         with FileLock(f"{settings_file}.lock"):
             if not _is_whole(settings_file):
                 _export(folder, names, settings_file)
-    return OnnxModel(settings_file)
+    return OnnxModel(hold(settings_file))
+
+
+def _key(folder: Path, names: Sequence[str]) -> str:
+    files = [*(folder / name for name in SETTINGS), *weight_files(folder)]
+    files += [path for path in model_code() if not path.name.startswith("image")]  # no graph opens images
+    files += [path for pattern in _EXPORTERS for path in sorted(Path(__file__).parent.glob(pattern))]
+    if names and (tower := read_settings(folder / "config.json").get("backbone_name")):
+        files += sorted(filter(Path.is_file, Path(tower).glob("*")))  # if it is a folder; the config pins any other
+    return digest(files, ascii(list(names)), list(map(version, _LIBRARIES)))
 
 
 def _is_whole(settings_file: Path) -> bool:
@@ -36,7 +46,9 @@ def _is_whole(settings_file: Path) -> bool:
         settings = json.loads(settings_file.read_bytes())
     except (FileNotFoundError, ValueError):
         return False
-    return all(is_made(settings_file.with_name(settings[part])) for part in ("backbone", "decoder") if settings[part])
+    # Only a decoder that can be traced has options. If its export failed, it has no file, and is tried again.
+    graphs = [settings["backbone"]] if settings["options"] is None else [settings["backbone"], settings["decoder"]]
+    return all(name and is_made(hold(settings_file.with_name(name))) for name in graphs)
 
 
 def _export(folder: Path, names: Sequence[str], settings_file: Path) -> None:

@@ -3,11 +3,14 @@
 An exported model uses this file too, so it needs only ONNX Runtime and NumPy.
 """
 
+import functools
+import math
 import os
 import sys
 import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar
 from weakref import WeakValueDictionary
@@ -20,12 +23,40 @@ _DAMAGED = (failures.InvalidProtobuf, failures.InvalidArgument, failures.Invalid
 
 
 def available_cores() -> int:
-    """As many as torch uses, if it is loaded. Else OMP_NUM_THREADS, or all that this process may run on."""
+    """As many as torch uses if it is loaded, or else all that this process may run on, within a container's quota.
+
+    OMP_NUM_THREADS overrules the quota.
+    """
+    setting = os.environ.get("OMP_NUM_THREADS", "")
+    chosen = int(setting) if setting.isdecimal() else 0
     if torch := sys.modules.get("torch"):
-        return torch.get_num_threads()
-    if (limit := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(limit):
-        return int(limit)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        cores = torch.get_num_threads()
+    else:
+        cores = chosen or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+    return cores if chosen else min(cores, cpu_quota() or cores)
+
+
+@functools.cache
+def cpu_quota(root: Path = Path("/")) -> int | None:
+    """The cores' worth of time that Linux's control groups allow, as `docker --cpus` and Kubernetes set it."""
+    groups = [Path()]
+    with suppress(OSError):
+        lines = (line.split(":", 2) for line in (root / "proc/self/cgroup").read_text().splitlines())
+        groups += [Path(path.lstrip("/")) for _, kinds, path in lines if {"", "cpu"} & set(kinds.split(","))]
+    quotas = []
+    for group in {each for own in groups for each in (own, *own.parents)}:
+        for mount, names in (("", ["cpu.max"]), ("cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"])):  # versions 2 and 1
+            with suppress(OSError, ValueError):  # no quota is written as "max" or as -1
+                texts = [(root / "sys/fs/cgroup" / mount / group / name).read_text() for name in names]
+                allowed, period = map(int, " ".join(texts).split())
+                quotas += [math.ceil(allowed / period)] if allowed > 0 else []
+    return min(quotas, default=None)
+
+
+def limit_torch_threads() -> None:
+    """torch counts the host's cores, and threads beyond the quota only wait for each other."""
+    if (torch := sys.modules.get("torch")) and (cores := available_cores()) < torch.get_num_threads():
+        torch.set_num_threads(cores)
 
 
 def is_worker_process() -> bool:
@@ -55,6 +86,10 @@ class Graph:
         """A forked process has its parent's sessions but not their threads, so it uses only those that have none."""
         kind = threads, os.getpid() if threads > 1 else None
         with self._lock:
+            if kind not in self._sessions and not self.path.exists():  # the cache was deleted while this ran
+                for (_, process), session in self._sessions.items():
+                    if process in (None, os.getpid()):
+                        return session
             if kind not in self._sessions:
                 key = self.path, self.path.stat().st_mtime_ns, *kind
                 self._sessions[kind] = self._shared[key] = self._shared.get(key) or self._load(threads)

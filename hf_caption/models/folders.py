@@ -1,6 +1,9 @@
-"""Refuse a model folder that lacks a file or has half of one. transformers would run it on defaults."""
+"""A model folder's files. One that is missing or cut is refused: transformers would run the model on defaults."""
 
 import json
+import shutil
+import uuid
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -25,3 +28,13 @@ def check_json_files(model: Any, arguments: dict[str, Any], *files: str) -> None
     for file in files:
         if read_json(model, arguments, file) is None:
             raise OSError(f"The model {model} lacks its file {file}: fetch it again.")
+
+
+def give_usual_mode(*paths: Path) -> None:
+    """safetensors writes files that only their owner can read. Give them the mode of any new file beside them."""
+    for path in paths:
+        probe = path.with_name(f".{uuid.uuid4().hex}")
+        with suppress(OSError):  # some drives have no modes
+            probe.touch()
+            shutil.copymode(probe, path)
+        probe.unlink(missing_ok=True)
