@@ -4,6 +4,7 @@ import errno
 import logging
 import math
 import os
+import re
 import shutil
 import stat
 import uuid
@@ -23,8 +24,16 @@ PathLike = str | os.PathLike[str]
 UNREADABLE = "folders that cannot be read"
 SPECIAL = "pipes, devices and links to themselves"
 
-# The last three are never read. They are listed so that their files are not taken for Windows-1252.
-_ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp1250", "cp1251", "cp932"]
+# The accented letters of each language, by code page. Only the first page is read: the others tell when not to.
+_ALPHABETS = {
+    "cp1252": "àâæçéèêëîïôœùûüÿ äöüßé áéíóúüñ¡¿ºª áàâãçéêíóôõúüºª àèéìòóù åäöé æøåé",
+    "cp1250": "ąćęłńóśźż áčďéěíňóřšťúůýž áäčďéíľňóôšťúýž áéíóöőúüű ăâîşţ čćđšž",
+    "cp1254": "âçğıöşü",
+    "cp1257": "ąčęėįšųūž āčēģīķļņšūž",
+}
+_SIGNS = set("\u00a0\u2018\u2019\u201c\u201d„«»\u2013—…•·°€§©®™\u00d7±½²")
+# Other scripts, and the code pages of DOS and old Macs, come out as runs of signs and accents, or capitals in words.
+_NOT_WESTERN = re.compile(r"\ufffd|[À-ÿ]{4}|(?<!\w)[À-ÿ]{2,3}(?!\w)|[a-z][À-ÖØ-ÞŽ]|[A-Za-z]„")
 _WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]  # only these put many zero bytes in text
 
 
@@ -82,28 +91,29 @@ def decode_text(content: bytes, name: str) -> str:
 
 
 def find_encoding(content: bytes, name: str) -> str:
-    """An encoding of Unicode or, with a warning, Windows-1252.
-
-    Other code pages are refused, because on short files the guess among them is often wrong.
-    """
+    """An encoding of Unicode, or Windows-1252 where the text can be in no other code page."""
     is_wide = 10 * content.rstrip(b"\0").count(0) > len(content)
-    encodings = _WIDE_ENCODINGS if is_wide else _ENCODINGS
+    encodings = _WIDE_ENCODINGS if is_wide else ["utf_8", "utf_16"]
     matches = from_bytes(content, cp_isolation=encodings, threshold=math.inf, preemptive_behaviour=False)
     readings = {encoding: match for match in matches for encoding in match.could_be_from_charset}
-    best = readings.get("utf_8") or readings.get("utf_16") or matches.best()
-    western = readings.get("cp1252")
-    if best is not None and best.encoding.startswith("utf"):
+    if (best := readings.get("utf_8") or readings.get("utf_16") or matches.best()) is not None:
         return best.encoding
-    if best is not None and western is not None and not best < western and _has_no_utf_8(content):
-        example = next((word for word in str(western).split() if not word.isascii()), "")[-40:]
-        logger.warning(f"{name} was read as Windows-1252. If {example!r} is wrong, save it as UTF-8.")
+    if not is_wide and _is_western(content):
         return "cp1252"
     line = content.decode(errors="replace").partition("\ufffd")[0].count("\n") + 1
     raise InputError(f"{name} has an unknown or mixed encoding at line {line}: save it as UTF-8.")
 
 
-def _has_no_utf_8(content: bytes) -> bool:
-    return content.decode(errors="ignore").isascii()
+def _is_western(content: bytes) -> bool:
+    """Whether its accents fit a language of Windows-1252 better than one of any code page that reads them otherwise."""
+    text = content.decode("cp1252", "replace")
+    if _NOT_WESTERN.search(text) or not content.decode(errors="ignore").isascii():  # the latter is partly UTF-8
+        return False
+    accents = bytes(set(re.sub(rb"\xa3(?![A-Za-z])|[\0-\x7f]+", b"", content)))  # a lone pound sign is no Polish letter
+    readings = {page: set(accents.decode(page, "replace").lower()) - _SIGNS for page in _ALPHABETS}
+    misfits = {page: min(len(readings[page] - set(each)) for each in _ALPHABETS[page].split()) for page in _ALPHABETS}
+    rivals = [misfits[page] for page in _ALPHABETS if readings[page] != readings["cp1252"]]
+    return 2 * misfits["cp1252"] <= len(readings["cp1252"]) and all(misfits["cp1252"] < each for each in rivals)
 
 
 def write_text(path: Path, text: str) -> None:

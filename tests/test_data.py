@@ -15,7 +15,7 @@ from hf_caption import InputError
 from hf_caption.data import describe_data, load_captions
 from hf_caption.data.labels import read_labelled
 from hf_caption.data.loading import read_captions
-from hf_caption.data.records import Choices
+from hf_caption.data.records import Choices, captions_in
 from hf_caption.data.texts import read_texts
 from hf_caption.data.vocabulary import build_vocabulary, make_tokenizer
 from hf_caption.models.processing import split_words
@@ -136,6 +136,8 @@ def test_every_repair_is_counted_and_shown(folder, capsys):
         ({"x.csv": CLEAN.encode() + "c.jpg,é".encode("cp1252")}, "mixed encoding at line 6"),
         ({"x.json": '{"annotations": [{"image_id": 1, "bbox": []}]}'}, "not a COCO captions file"),
         ({"x.jsonl": '{"image": "a.jpg", "text": "a"}\n{"image"\n'}, "not valid JSON at line 2"),
+        ({"x.csv": "image,caption\na.jpg,żółty pies na łące".encode("cp1250")}, "x.csv .*save it as UTF-8"),
+        ({"x.json": '{"a.jpg": [101, 7, 102]}'}, "x.json: A caption is a list of numbers"),
         ({"x.xlsx": "PK"}, "save it as CSV"),
         ({"x.csv": "image,caption\na.jpg,собака бежит по траве".encode("cp1251")}, "x.csv .*save it as UTF-8"),
         ({"x.csv": "image,caption\na.jpg,犬 が 走る".encode("shift_jis")}, "x.csv .*save it as UTF-8"),
@@ -156,14 +158,42 @@ def test_what_is_ambiguous_or_broken_is_named(files, message, folder):
         load_captions(folder)
 
 
-def test_a_code_page_that_passes_for_windows_1252_is_never_garbled_in_silence(folder, caplog):
-    (folder / "x.csv").write_bytes("image,caption\na.jpg,żółty pies na łące\n".encode("cp1250"))
-    try:
-        read(folder)
-    except InputError as error:
-        assert "save it as UTF-8" in str(error)
-    else:
-        assert "save it as UTF-8" in caplog.text
+@pytest.mark.parametrize(
+    ("name", "cell"),
+    [
+        ("x.json", ["a", "dog", "in", "New York"]),
+        ("x.json", [["a", "dog", "in", "New", "York"]]),
+        ("x.tsv", "['a', 'dog', 'in', 'New', 'York']"),
+        ("x.tsv", "[['a' 'dog' 'in' 'New' 'York']]"),
+        ("x.tsv", "('a', 'dog', 'in', 'New', 'York')"),
+    ],
+)
+def test_a_caption_saved_as_its_words_is_joined(name, cell, folder):
+    (folder / name).write_text(json.dumps({"a.jpg": cell}) if name == "x.json" else f"image\tcaption\na.jpg\t{cell}\n")
+    assert read(folder) == {"a.jpg": ["a dog in New York"]}
+    assert repairs(folder)["captions saved as lists of words joined"] == 1
+
+
+def test_a_list_of_captions_is_not_taken_for_words():
+    for captions in (["a dog", "Puppy", "Dog"], ["一只狗在草地上跑", "小狗正在玩球"], ["dog", ""]):
+        assert list(filter(None, captions_in(captions))) == list(filter(None, captions))
+    assert captions_in(["一只", "狗", "在", "跑"]) == ["一只 狗 在 跑"]
+    assert captions_in("""['a dog'\n "it's a cat"]""") == ["a dog", "it's a cat"]
+    assert captions_in('("Stop")') == ['("Stop")']
+
+
+def test_bars_between_phrases_stay_in_the_caption(folder):
+    texts = {"train": "a dog | on grass, wet | in the sun", "validation": "a cat | asleep | on a bed", "test": "birds"}
+    rows = [f"photos/{name}\t{split}\t{text}\n" for name, (split, text) in zip(CAPTIONS, texts.items(), strict=True)]
+    (folder / "x.tsv").write_text("".join(["image\tsplit\tcaption\n", *rows]))
+    assert {name: split["captions"][0][0] for name, split in load_captions(folder / "x.tsv").items()} == texts
+
+
+def test_a_missing_image_is_not_replaced_by_its_namesake_in_another_folder(folder):
+    (folder / "other").mkdir()
+    noise(9).save(folder / "other/d.jpg")
+    (folder / "x.csv").write_text("photos/a.jpg,a dog\nphotos/d.jpg,a cat\nC:\\moved\\c.jpg,birds\n")
+    assert list(read(folder).values()) == [["a dog"], ["birds"]]
 
 
 def test_unreadable_images_are_dropped_early_and_named(folder, capsys):

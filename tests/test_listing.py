@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from hf_caption import InputError
-from hf_caption.files import atomically, cache_folder, decode_text
+from hf_caption.files import atomically, cache_folder
 from hf_caption.inference.listing import list_images, read_list
 from hf_caption.inference.names import read_names
 
@@ -81,19 +81,6 @@ def test_a_names_file_holds_one_name_a_line():
         Path("names.txt").write_text(text)
         with pytest.raises(InputError, match=message):
             read_names("names.txt")
-
-
-@pytest.mark.parametrize("rows", [1, 30])
-@pytest.mark.parametrize(
-    ("encoding", "words"),
-    [("cp1251", "собака бежит"), ("cp1250", "żółty pies na łące"), ("shift_jis", "犬 が 走る"), ("cp1252", "£5 piña")],
-)
-def test_a_code_page_is_never_garbled_in_silence(encoding, words, rows, caplog):
-    text = "image,caption\n" + f"0.png,{words}\n" * rows
-    try:
-        assert decode_text(text.encode(encoding), "x.csv") == text or "x.csv was read as Windows-1252" in caplog.text
-    except InputError as error:
-        assert str(error) == "x.csv has an unknown or mixed encoding at line 2: save it as UTF-8."
 
 
 def test_a_full_disk_names_the_file_and_keeps_the_old_one():

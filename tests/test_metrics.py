@@ -184,7 +184,7 @@ def test_wrong_ids_are_named(ids, message, references, tmp_path):
         score(tmp_path / "p.json", references)
 
 
-def test_namesakes_are_matched_by_their_folders_or_refused(tmp_path, caplog):
+def test_namesakes_are_matched_by_their_folders_or_refused(tmp_path):
     for name in ("cats", "dogs"):
         (tmp_path / name).mkdir()
         (tmp_path / name / "metadata.csv").write_text(f"file_name,text\n1.jpg,two {name} sleep\n")
@@ -194,8 +194,15 @@ def test_namesakes_are_matched_by_their_folders_or_refused(tmp_path, caplog):
         assert score(predictions, references, subset=True, meteor=False)["rouge_l"] == pytest.approx(100)
         with pytest.raises(ValueError, match="1.jpg fits several reference images"):
             score({"1.jpg": "two cats"}, references, subset=True)
-    score({"bats/2.jpg": "a bat"}, tmp_path / "all.tsv", subset=True, meteor=False)
-    assert "bats/2.jpg as owls/2.jpg" in caplog.text
+    with pytest.raises(ValueError, match="only a file name .*bats/2.jpg and owls/2.jpg.*no folder"):
+        score({"bats/2.jpg": "a bat"}, tmp_path / "all.tsv", subset=True, meteor=False)
+    for name, content in (("owls/2.jpg", "owl"), ("copies/2.jpg", "owl"), ("others/owls/2.jpg", "bat")):
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).write_text(content)
+    for key in ("2.jpg", tmp_path / "owls/2.jpg", tmp_path / "copies/2.jpg"):
+        assert score({key: "an owl"}, tmp_path / "all.tsv", subset=True, meteor=False)["rouge_l"] == pytest.approx(100)
+    with pytest.raises(ValueError, match="only a file name"):
+        score({tmp_path / "others/owls/2.jpg": "a bat"}, tmp_path / "all.tsv", subset=True)
 
 
 def test_an_id_in_two_splits_needs_the_split(tmp_path):

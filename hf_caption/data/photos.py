@@ -49,6 +49,10 @@ class _Finder:
         return [path for path in walk_files(self.root) if not path.suffix or path.suffix.lower() in IMAGE_SUFFIXES]
 
     @cached_property
+    def folders(self) -> set[Path]:
+        return {path.parent for path in self.files}
+
+    @cached_property
     def by_name(self) -> dict[str, list[Path]]:
         index = defaultdict(list)
         for path in self.files:
@@ -79,6 +83,10 @@ class _Finder:
         file_name = folded(name).rpartition("/")[2]
         found = found[:1] or self.by_name.get(file_name, [])
         found = found or self.by_name.get(_COCO_2014_PREFIX.sub("", file_name), [])
+        if "/" in folded(name).removeprefix("./") and not is_url(name):
+            # Where the folder that it names holds images, a namesake in another folder is another picture.
+            folders = [place.parent for place in self.places(entry) if place.parent in self.folders]
+            found = [path for path in found if path.parent in folders] if folders else found
         if len(found) > 1:
             tail = "/" + folded(name)
             found = [path for path in found if tail + "." in folded(path.as_posix()) + "."] or found

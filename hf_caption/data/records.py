@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..files import atomically, cache_folder
+from ..hub.cache import hold
 from ..models.errors import InputError
 from .collection import Collection, ContentError, Entry, check_length, split_named
 from .text import MAX_NESTING, TOO_DEEP
@@ -21,6 +22,12 @@ _ID = ("image_id", "cocoid", "img_id", "imgid")
 _LAST_RESORTS = ("key", "url", "image_url")  # img2dataset names its files by key
 _CAPTION = "caption captions caption_str sentences sentence text description comment alt_text raw txt".split()
 _BAD_FLAGS = {"is_precanned": "canned captions dropped", "is_rejected": "rejected captions dropped"}  # VizWiz's
+_ITEM_END = re.compile(r"""("(?:[^"\\]|\\.)*+"?|'(?:[^'\\]|\\.)*+'?|\])(\s+(?=["'\[]))?""")
+_UNSPACED_PHRASE = re.compile(r"[\u4e00-\u9fff]{5}|[\u3040-\u30ff\u4e00-\u9fff]{7}|[\u0e00-\u0eff]{12}")
+
+
+class _JoinedWords(str):
+    """A caption that was saved as a list of its words."""
 
 
 class NoCaptionsError(InputError):
@@ -102,9 +109,9 @@ def captions_in(cell: Any, depth: int = 0) -> list[Any]:
     """The captions in a cell: text, a list, a list written as text, or Karpathy's sentences."""
     if depth > MAX_NESTING:
         raise ContentError(TOO_DEEP)
-    if isinstance(cell, str) and re.fullmatch(r"""\s*\[\s*["'].*["']\s*\]\s*""", cell, re.DOTALL):
+    if isinstance(cell, str) and re.fullmatch(r"""\s*[\[(][\s\[]*+["'].*[\])]\s*""", cell, re.DOTALL):
         check_length(len(cell))
-        for parse in (json.loads, ast.literal_eval):
+        for parse in (json.loads, _python_list):
             with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
                 cell = parse(cell.strip())
                 break
@@ -114,9 +121,30 @@ def captions_in(cell: Any, depth: int = 0) -> list[Any]:
                 " ".join(map(str, each)) for each in (tokens if all(isinstance(t, list) for t in tokens) else [tokens])
             ]
         return captions_in(next((cell[name] for name in _CAPTION if name in cell), None), depth + 1)
+    if isinstance(cell, list | tuple) and len(cell) > 1 and all(type(each) is int for each in cell):
+        raise ContentError("A caption is a list of numbers: decode its tokens, and save it as text.")
+    if isinstance(cell, list | tuple) and _is_split_into_words(cell):
+        return [_JoinedWords(" ".join(cell))]
     if isinstance(cell, list | tuple) and cell:
         return [caption for each in cell for caption in captions_in(each, depth + 1)]
     return [cell if cell and cell == cell else None]  # pandas writes NaN, which equals nothing, for an empty cell
+
+
+def _python_list(text: str) -> list | tuple:
+    """As Python prints it, or as NumPy does, with no commas."""
+    found = ast.literal_eval(_ITEM_END.sub(lambda match: match[1] + ("," if match[2] else ""), text))
+    if not isinstance(found, list | tuple):
+        raise ValueError
+    return found
+
+
+def _is_split_into_words(items: Sequence[Any]) -> bool:
+    """A few words may hold a space, as "New York" does. Chinese, Japanese and Thai write whole captions with none."""
+    if not all(isinstance(each, str) for each in items):
+        return False
+    texts = [text for each in items if (text := each.strip())]
+    words = sum(len(text.split()) == 1 and not _UNSPACED_PHRASE.search(text) for text in texts)
+    return len(texts) > 1 and 3 * words > 2 * len(texts)
 
 
 def id_of(cell: Any) -> int | str:
@@ -132,8 +160,10 @@ def add_captions(collection: Collection, entry: Entry, captions: Iterable[Any], 
     for caption in captions:
         if repair:
             collection.note(repair, entry.image_id)
-        else:
-            collection.add(entry, caption)
+            continue
+        if isinstance(caption, _JoinedWords):
+            collection.note("captions saved as lists of words joined", entry.image_id)
+        collection.add(entry, caption)
 
 
 def add_records(
@@ -180,7 +210,7 @@ def embedded_entry(collection: Collection, file: Path, name: str | None, split: 
 def unpack_image(image: bytes) -> Path:
     """Put an embedded image in the cache as a file, so that images are never all in memory."""
     name = hashlib.sha256(image).hexdigest()[:32]
-    path = cache_folder("images", name[:2]) / name
+    path = hold(cache_folder("images")) / name[:2] / name
     if not path.exists() or path.stat().st_size != len(image):
         with atomically(path) as scratch:
             scratch.write_bytes(image)

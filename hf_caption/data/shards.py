@@ -11,7 +11,7 @@ from ..files import decode_text
 from ..models.errors import InputError
 from ..models.images import IMAGE_SUFFIXES
 from .collection import Collection, split_in_path
-from .records import Choices, captions_in, embedded_entry, unpack_image
+from .records import Choices, add_captions, captions_in, embedded_entry, unpack_image
 from .text import MAX_UNPACKED_BYTES, parse_json
 
 
@@ -56,5 +56,5 @@ def read_shard(collection: Collection, path: Path, split: str | None, choices: C
             continue
         ((name, file),) = sample.images.items()
         entry = embedded_entry(collection, file, f"{path.name}/{name}", split or split_in_path(Path(name.parent)))
-        for caption in sample.from_json if choices.caption_column or not sample.lines else sample.lines:
-            collection.add(entry, caption)
+        captions = sample.from_json if choices.caption_column or not sample.lines else sample.lines
+        add_captions(collection, entry, captions, {})

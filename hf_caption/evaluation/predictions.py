@@ -1,5 +1,6 @@
 """Read a file of predictions, and find the reference image that each one is about."""
 
+import filecmp
 import logging
 import os
 import unicodedata
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..data.collection import Entry, check_length, naming
-from ..data.photos import aliases, folded, is_image_name
+from ..data.photos import aliases, folded, is_image_name, is_url
 from ..data.records import id_of
 from ..data.text import load_json, plain_suffix, read_columns
 from ..files import PathLike
@@ -80,10 +81,16 @@ class _Index:
         return by_id & by_path or by_id | by_path
 
 
-def _folders_differ(key: str, entry: Entry) -> bool:
+def _may_be_another(key: str, entry: Entry) -> bool:
+    """Whether a prediction's path shares only its name with the reference. Files that are both here settle it."""
     written = entry.image if isinstance(entry.image, str) else str(entry.image_id)
-    folders = [folded(name).split("/")[-2:-1] for name in (key, written)]
-    return all(folders) and folders[0] != folders[1]
+    own_folder, their_folder = (folded(name).removeprefix("./").split("/")[-2:-1] for name in (key, written))
+    if not own_folder or key == str(entry.image_id):
+        return False
+    file = os.path.join(entry.folder or "", entry.image)
+    if os.path.isfile(key) and os.path.isfile(file):
+        return not (os.path.samefile(key, file) or filecmp.cmp(key, file, shallow=False))
+    return bool(their_folder) and own_folder != their_folder and not is_url(written)
 
 
 def match(predictions: dict[str, str], references: Sequence[Entry], subset: bool) -> dict[int, str]:
@@ -102,10 +109,13 @@ def match(predictions: dict[str, str], references: Sequence[Entry], subset: bool
     keys = {places[0]: key for key, places in found.items()}
     if twice := [key for key, places in found.items() if keys[places[0]] != key]:
         raise InputError(f"Duplicate predictions for the images {_some(twice)}.")
-    if moved := [
-        f"{key} as {references[at].image}" for at, key in keys.items() if _folders_differ(key, references[at])
+    if unsure := [
+        f"{key} and {references[at].image}" for at, key in keys.items() if _may_be_another(key, references[at])
     ]:
-        logger.warning(f"These predictions were matched by file name, though their folders differ: {_some(moved)}")
+        raise InputError(
+            f"Some predictions share only a file name with their references: {_some(unsure)}. If these are the "
+            "same pictures, give the predictions the references' paths or ids, or file names with no folder."
+        )
     splits = {references[place].split for place in keys}
     missing = [str(entry.image_id) for at, entry in enumerate(references) if entry.split in splits and at not in keys]
     if missing and not subset:
