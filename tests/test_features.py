@@ -56,7 +56,13 @@ def test_the_cache_is_never_stale(processor, photos):
     others = [file(retrained), file(make_model("boficap", grid_size=3)), file(make_model("boficap"), shifted)]
     others.append(file(make_model("boficap"), dtype=torch.bfloat16))
     noise(99).save(photos[0])
-    assert len({usual, *others, file(make_model("boficap"))}) == 6
+    others.append(file(make_model("boficap")))
+    for orientation in (3, 6):
+        photos[0].with_suffix(".xmp").write_text(
+            f'<a xmlns:t="http://ns.adobe.com/tiff/1.0/" t:Orientation="{orientation}"/>'
+        )
+        others.append(file(make_model("boficap")))
+    assert len({usual, *others}) == 8 and others[-1].stem == others[-3].stem
 
 
 def test_features_keep_the_names_by_which_checkpoints_know_their_data(boficap, processor, photos):

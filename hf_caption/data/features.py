@@ -8,6 +8,7 @@ import hashlib
 import io
 import logging
 import math
+import os
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -50,6 +51,8 @@ class FeatureCache:
         """Where the features of an undecoded `datasets` image belong."""
         content = image["bytes"] or Path(image["path"]).read_bytes()
         name = hashlib.sha256(content).hexdigest()[:32]  # checkpoints know their data by these names
+        if sidecars := b"" if image["bytes"] else _sidecars(Path(image["path"])):  # they may turn the picture
+            return self.folder / "sidecars" / hashlib.sha256(sidecars).hexdigest()[:16] / f"{name}.npy"
         return self.folder / name[:2] / f"{name}.npy"
 
     def encode(self, images: list[Any]) -> Tensor:
@@ -98,6 +101,11 @@ class FeatureCache:
         if opened:
             for path, features in zip(opened, self._encode_pixels(list(opened.values())).numpy(), strict=True):
                 save_features(path, features)
+
+
+def _sidecars(photo: Path) -> bytes:
+    paths = (photo.with_name(base + ending) for base in (photo.name, photo.stem) for ending in (".xmp", ".XMP"))
+    return b"".join(path.read_bytes() for path in paths if os.path.isfile(path) and os.access(path, os.R_OK))
 
 
 def save_features(path: Path, features: np.ndarray) -> None:
