@@ -141,5 +141,5 @@ def _font_size(crop: np.ndarray, text: str) -> float:
     height = len(crop) * float(bottom - top - 1) / 100
 
     rise = 0.53 if set(text) <= set("acegijmnopqrsuvwxyz .,:;-") else 0.74
-    drop = 0.2 if set(text) & set("gjpqy()[]") else 0
+    drop = 0.2 if set(text) & set("gjpqy()[]") else 0.12 if set(text) & set(",;Q") else 0
     return height / (rise + drop)
