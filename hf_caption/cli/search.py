@@ -27,10 +27,8 @@ def run(first: str, paths: list[str], like: str | None, **arguments: Any) -> Non
     from ..inference.outputs.json_lines import row_text
     from ..library.searching import search
 
-    if like is None:
-        rows = search(first, paths, **arguments)
-    else:
-        rows = search(paths=[first, *paths], like=like, **arguments)
+    query, paths = (first, paths) if like is None else (None, [first, *paths])
+    rows = search(query, paths, like=like, **arguments)
     with writing("standard output"):
         for row in rows:
             print(row_text(row, sys.stdout.encoding))

@@ -21,8 +21,9 @@ from .shards import is_shard
 
 logger = logging.getLogger(__name__)
 
-_VERSION = 1  # raise it when an entry would hold other values
-_ENTRIES_A_QUERY = 500
+_VERSION = 2  # raise it when an entry would hold other values
+_ENTRIES_A_QUERY = 100  # more would not stay in the processor's cache
+_LEVELS = 32767  # embeddings are stored as 16-bit integers, which NumPy widens far faster than 16-bit floats
 _SETUP = """
 PRAGMA page_size = 16384; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
 CREATE TABLE IF NOT EXISTS images (address BLOB PRIMARY KEY, stamp TEXT, embedding BLOB, words TEXT);
@@ -40,7 +41,7 @@ _WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
 class Entry(NamedTuple):
     address: bytes  # the image's full path
     stamp: str | None  # from `file_stamp`
-    embedding: bytes  # in half precision
+    embedding: bytes  # from `packed`
     words: str | None = None  # from `plain_words`, if the writing in the picture was read
 
 
@@ -58,7 +59,11 @@ def file_stamp(address: bytes) -> str | None:
 
 
 def packed(embedding: np.ndarray) -> bytes:
-    return embedding.astype(np.float16).tobytes()
+    return np.rint(embedding * _LEVELS).astype("<i2").tobytes()
+
+
+def unpacked(embeddings: Iterable[bytes], width: int) -> np.ndarray:
+    return np.frombuffer(b"".join(embeddings), "<i2").reshape(-1, width) * np.float32(1 / _LEVELS)
 
 
 def plain_words(text: str) -> str:
@@ -78,7 +83,7 @@ class Index:
         self._open()
 
     def read(self, addresses: Sequence[bytes]) -> Iterator[list[Entry]]:
-        """The entries that there are for these images, some hundreds at a time."""
+        """The entries that there are for these images, a few at a time."""
         with self._guarded():
             for start in range(0, len(addresses) if self._database else 0, _ENTRIES_A_QUERY):
                 some = addresses[start : start + _ENTRIES_A_QUERY]

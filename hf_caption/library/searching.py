@@ -15,7 +15,7 @@ from ..hub.bundled import model_folder
 from ..hub.folders import read_settings
 from ..inference.batching import Row, as_many
 from ..inference.captioner import Captioner
-from ..inference.index import Entry, Index, file_stamp, packed, plain_words
+from ..inference.index import Entry, Index, file_stamp, packed, plain_words, unpacked
 from ..inference.listing import Locator, is_missing, list_images
 from ..inference.shards import Shards
 from ..inference.text_tower import TextTower, clean_text
@@ -170,16 +170,15 @@ class _Images:
         """Take the entries that were made from the files as they are now."""
         fresh = [entry for entry in entries if entry.stamp == self.stamps[self._places[entry.address]]]
         places = [self._places[entry.address] for entry in fresh]
-        values = np.frombuffer(b"".join(entry.embedding for entry in fresh), np.float16)
-        self.embeddings[places] = values.reshape(len(fresh), self.embeddings.shape[1])
+        self.embeddings[places] = unpacked((entry.embedding for entry in fresh), self.embeddings.shape[1])
         self.is_embedded[places] = True
         self._words.update((place, entry.words) for place, entry in zip(places, fresh, strict=True) if entry.words)
 
     def with_words(self, query: str) -> list[int]:
         """The places of the pictures in which every word of the query is written."""
-        terms = [term for term in map(plain_words, query.split()) if term.strip()]
+        terms = [term for word in query.split() if (term := plain_words(word).strip())]
         places = list(self._words) if terms else []
         for term in terms:
-            term = term.strip() if len(term.strip()) >= _LONG_WORD and not term.strip().isdecimal() else term
-            places = [place for place in places if term in self._words[place]]
+            wanted = term if len(term) >= _LONG_WORD and term.isalpha() else f" {term} "
+            places = [place for place in places if wanted in self._words[place]]
         return places
