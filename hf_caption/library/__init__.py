@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING
 from ..lazy import lazy_exports
 
 if TYPE_CHECKING:
+    from .alt_text import alt
     from .searching import Searcher, search
 
-__all__ = ["Searcher", "search"]
+__all__ = ["Searcher", "alt", "search"]
 
-__getattr__, __dir__ = lazy_exports(__name__, {"Searcher": ".searching", "search": ".searching"})
+__getattr__, __dir__ = lazy_exports(__name__, {"Searcher": ".searching", "alt": ".alt_text", "search": ".searching"})
