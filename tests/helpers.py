@@ -105,8 +105,10 @@ def make_open_model(family="boficap", **settings):
         "grid_size": 0,
     }
     defaults |= {"names": NAMES, "num_names": 4, "descriptions": ["chart|a chart", "drawing|a drawing of a {}"]}
-    defaults |= {"sa_inputs": "reveal"} if family == "boficap" else {}
+    defaults |= {"truth_head": True} | ({"sa_inputs": "words", "imitation": False} if family == "boficap" else {})
     model = make_model(family, **defaults | settings)
+    if getattr(model.config, "reads_words", False):
+        model.generation_config.mode = "sa"
     model.words.bias.data[len(VOCABULARY) :] = -30  # as training leaves the words that it never saw
     model.encoder.embeddings = torch.nn.functional.normalize(model.encoder.embeddings, dim=1)
     return model

@@ -12,6 +12,7 @@ import pytest
 import torch
 from helpers import needs_hub
 from safetensors.torch import load_file
+from transformers import AutoConfig
 
 import hf_caption
 from hf_caption.benchmarks import benchmark
@@ -19,7 +20,7 @@ from hf_caption.evaluation import evaluate
 from hf_caption.hub import assembly, bundled
 from hf_caption.inference import caption
 from hf_caption.training import migration, train
-from hf_caption.training.building import make_config, model_over
+from hf_caption.training.building import grown_model, model_over
 from hf_caption.training.checkpoint import Checkpoint, Progress
 from hf_caption.training.recipe import load_recipe
 
@@ -119,12 +120,14 @@ def test_the_default_model_names_varied_photos_and_knows_a_chart(real_data):
     assert [row["kind"] for row in caption(charts, details=True)] == ["chart", "chart"]
 
 
-def test_a_fine_tuning_run_of_the_closed_default_resumes_on_that_model(tmp_path):
+@pytest.mark.parametrize(("version", "words", "names"), [("1", 3496, 0), ("2", 7276, 3732)])
+def test_a_fine_tuning_run_of_an_earlier_default_resumes_on_that_model(version, words, names, tmp_path):
     needs_hub()
-    viscon, _ = bundled.load_model("viscon")
-    known = {key: getattr(viscon.config, key) for key in migration._INHERITED}
-    old = model_over(viscon.backbone, make_config(load_recipe("boficap-small").model, **known))
+    old = model_over(None, AutoConfig.for_model(**migration._earlier_bundles()[version]["boficap"]["config"]))
+    old.resize_token_embeddings(words + 1)
     Checkpoint(tmp_path / "training" / "checkpoint.safetensors", Progress({}), best=old.trained_state()).save()
-    model, _ = migration.starting_model("boficap", tmp_path)
+    start = migration.starting_model("boficap", tmp_path)
+    assert (start[0].config.vocab_size, len(start[0].config.names or ())) == (words, names)
+    model, _ = grown_model(start, load_recipe("finetune"), [["zarafa"]])
     model.load_trained_state(old.trained_state())
-    assert model.config.names is None and model.config.vocab_size == 3496
+    assert torch.equal(model.words.weight, old.words.weight)

@@ -148,3 +148,7 @@ def test_only_a_cuda_gpu_that_works_is_chosen_by_default(monkeypatch, caplog):
     assert devices.choose_device(None).type == "cpu" and "no kernel image" in caplog.text
     with pytest.raises(InputError, match="Cannot use the device cuda: no kernel image"):
         devices.choose_device("cuda")
+
+
+def test_saved_weights_have_the_mode_of_the_other_files(model_folder):
+    assert (model_folder / "model.safetensors").stat().st_mode == (model_folder / "config.json").stat().st_mode

@@ -61,7 +61,7 @@ def test_boxes_and_lengths_count_words_and_not_names(mode, trained):
     features = photo_of(model, 5, 2, 0)
     output = model.generate(image_features=features, mode=mode, return_dict_in_generate=True)
     assert [boxes.split()[0] for boxes in output.boxes] == ["NP:4", "NP:3", "NP:2"]
-    for arguments, words in (({"length": 7}, 7), ({"boxes": "NP:2 VP:2 NP:2"}, 6), ({"boxes": "NP:4 VP:2 NP:2"}, 8)):
+    for arguments, words in (({"length": 6}, 6), ({"boxes": "NP:2 VP:2 NP:2"}, 6), ({"boxes": "NP:4 VP:2 NP:2"}, 8)):
         assert [len(text.split()) for text in captions(model, features, mode=mode, **arguments)] == [words] * 3
     assert all(len(text.split()) <= 4 for text in captions(model, features, mode=mode, max_new_tokens=4))
 
@@ -114,7 +114,44 @@ def test_batched_equals_single_and_survives_saving(family, tmp_path):
 def test_fixed_shapes_give_the_same_captions():
     model, features = make_open_model(), torch.randn(5, 1, 16)
     assert model.generate(image_features=features, fixed_shapes=True).shape == (5, 10)
-    assert captions(model, features, fixed_shapes=True) == captions(model, features)
+    drafts = model.caption(model.encode(image_features=features), model.check_arguments()).sequences
+    assert captions(model, features, fixed_shapes=True) == list(map(model.encoder.lexicon.text, drafts.tolist()))
+    with pytest.raises(InputError, match="whole draft"):
+        model.check_arguments(fixed_shapes=True, neutral=True)
+
+
+@families
+def test_without_replaces_a_banned_subject_and_changes_no_other_caption(family, trained):
+    model, without = trained[family], ["Retriever", "buses"]
+    features = photo_of(model, 2, 1, 3)
+    plain, banned = captions(model, features), captions(model, features, without=without)
+    assert "retriever" in plain[0] and "bus" in plain[1] and banned[2] == plain[2]
+    assert [text for text in banned if "retriever" in text or "bus" in text or "on the grass" not in text] == []
+
+
+def test_a_pinned_word_keeps_its_capitals_and_is_trusted_no_more_for_being_pinned(trained):
+    model, features = trained["boficap"], photo_of(trained["boficap"], 0)
+    boxes = ["NP:2 VP:2 NP:2", 'NP:"a Dog" VP:2 NP:2', 'NP:"a quokka" VP:2 NP:2']
+    free, true, false = (
+        model.generate(image_features=features, boxes=each, return_dict_in_generate=True) for each in boxes
+    )
+    assert true.phrases[0][0]["text"].startswith("a Dog")
+    assert false.trust < 0.01 * free.trust and true.trust <= free.trust
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"detail": "long"}, "one of brief"),
+        ({"without": "dog"}, "must be a list"),
+        ({"neutral": "yes"}, "True or False"),
+    ],
+)
+def test_a_mistaken_switch_is_refused(options, message, boficap):
+    with pytest.raises(InputError, match=message):
+        make_open_model().check_arguments(**options)
+    with pytest.raises(InputError, match="truth head"):
+        boficap.check_arguments(neutral=True)
 
 
 def test_a_banned_word_is_not_written_inside_a_name(trained):
@@ -124,9 +161,18 @@ def test_a_banned_word_is_not_written_inside_a_name(trained):
     assert "retriever" not in captions(model, photo_of(model, 2), bad_words_ids=banned)[0]
 
 
+def test_a_doubtful_sort_of_chart_is_called_a_chart():
+    model = make_open_model(descriptions=["chart|a chart", "chart|a bar chart", "chart|a pie chart"])
+    model.config.thresholds = {"description": 0.6}
+    model.judge.non_photo_above.fill_(-9)
+    model.judge.embeddings = torch.eye(16)[:3]
+    features = torch.stack([torch.eye(16)[1], torch.eye(16)[1] + torch.eye(16)[2]])[:, None]
+    assert captions(model, features) == ["a bar chart", "a chart"]
+
+
 @families
-def test_a_picture_that_is_no_photo_is_called_what_it_is(family):
-    model = make_open_model(family)
+def test_without_a_truth_head_a_picture_that_is_no_photo_is_called_what_it_is(family):
+    model = make_open_model(family, truth_head=False)
     model.judge.non_photo_above.fill_(0.55)
     model.judge.review_below.fill_(0.0)
     model.judge.embeddings = torch.stack([torch.eye(16)[0], model.encoder.embeddings[3] * 2])

@@ -12,10 +12,11 @@ from safetensors.torch import load_file
 from hf_caption.hub import assembly
 from hf_caption.hub.bundled import load_model
 from hf_caption.inference import caption
-from hf_caption.metrics.fluency import without_filler
 from hf_caption.training import open_vocabulary, run, train
 from hf_caption.training.objectives import make_objective
+from hf_caption.training.sources.named import _renamed
 from hf_caption.training.stages import StageRunner
+from hf_caption.training.truth.word_classes import word_classes
 
 NAMES = ["ball", "cube", "floor", "blue apple", "some grass", "dog", "bus"]
 
@@ -70,12 +71,42 @@ def test_every_source_is_learned_from_and_recorded(trained, shapes):
     assert len(facts["held_out_classes"]) == 1 and "named_kind" in facts["best"]
     assert (len(language), len(distill) >= 32 + 32 + 2 * 16) == (32 + 16 + 16, True)
     swapped = {" ".join(example.captions[0]) for example in language[-16:]}
-    assert "a blue apple on the floor" in swapped and not any("grass" in text for text in swapped)
+    assert "a blue apple is sitting on the floor" in swapped and not any("grass" in text for text in swapped)
 
     card = ModelCard.load(folder / "README.md")
     assert card.data.license == "other" and "Chen et al. 2015" in card.text and "0 to 100" in card.text
-    row = next(caption(shapes / "0.png", model=folder, details=True, keywords=2, backend="torch"))
-    assert 0 < row["trust"] < 1 and row["keywords"] and "asian" not in load_model(folder)[0].config.vocabulary
+    assert "asian" not in load_model(folder)[0].config.vocabulary and facts["judge"]["photos"] == 9
+
+
+def test_trust_is_learned_from_a_judges_marks_and_the_doubtful_phrase_goes(inputs, recipe, shapes, tmp_path):
+    """The judge finds every green floor false, and every red one true."""
+    colours = ["red", "green", "blue", "yellow"]
+    marked = [f"{n}.png\ta {colours[n % 4]} ball is on the {('red', '*green')[n // 4 % 2]} floor\t" for n in range(16)]
+    (tmp_path / "judged.tsv").write_text("\n".join(["image\tcaption\tkeywords", *marked]))
+    model = {"type": "caption_transformer", "grid_size": 0, "num_names": 3, "dropout": 0, "feature_dropout": 0, **SIZES}
+    stages = {"human": {"epochs": 1, "min_steps": 90, "learning_rate": 1e-2, "always_kept": True}}
+    path = recipe(stages=stages, model=model, thresholds={"phrase": 0.6, "review": 0.6})
+    judged = {"judged": tmp_path / "judged.tsv", "images": shapes}
+    folder = train(path, shapes, tmp_path / "run", overrides=inputs["overrides"], **judged)
+    photos, options = [shapes / "18.png", shapes / "22.png"], {"model": folder, "details": True, "backend": "torch"}
+    red, green = caption(photos, detail="full", **options)
+    assert "red floor" in red["caption"] and red["trust"] > 0.8 and not red["review"]
+    assert "green floor" in green["caption"] and green["trust"] < 0.3 and green["review"]
+    assert ["floor" in row["caption"] for row in caption(photos, **options)] == [True, False]
+    assert record(folder)["judge"]["photos"] == 16
+
+
+def test_phrases_are_learned_from_bars():
+    classes = word_classes(["a dog | sitting on a wooden bench | against a white background"] * 8 + ["a bench"])
+    assert classes["openers"] == ["against", "sitting"] and classes["described"] == ["background"]
+    assert {"sitting", "wooden"} <= set(classes["unfinished"]) and "dog" not in classes["unfinished"]
+
+
+def test_a_label_takes_the_place_of_its_kind():
+    forms = (("black", "stork"), ("black", "storks"))
+    assert _renamed(tuple("two large black birds in a field".split()), forms, ["bird"])[:4] == ("two", *forms[1], "in")
+    assert _renamed(("a", "brown", "bird"), (("bulbul",), ("bulbuls",)), ["bird"]) == ("a", "brown", "bulbul")
+    assert _renamed(("a", "tree"), forms, ["bird"]) is None
 
 
 def test_only_the_names_with_labelled_photos_are_refined(trained):
@@ -120,7 +151,7 @@ def test_text_and_labels_are_enough(inputs, recipe, tmp_path):
     model = {"type": "caption_transformer", "grid_size": 0, "num_names": 3, **SIZES}
     path = recipe(stages={"language": {"texts": 1, "epochs": 15, "learning_rate": 1e-2}}, model=model)
     folder = train(output=tmp_path / "run", **inputs | {"recipe": path, "data": []})
-    assert next(caption(inputs["data"] / "0.png", model=folder, backend="torch"))["caption"].endswith("on the floor")
+    assert next(caption(inputs["data"] / "1.png", model=folder, backend="torch"))["caption"].endswith("on the floor")
 
 
 def test_a_fine_tuned_model_keeps_its_names_and_verdicts(trained, tmp_path):
@@ -164,15 +195,3 @@ def test_the_bundled_names_make_no_guess_about_people():
     assert people and not any(open_vocabulary.guesses_about_people(tuple(name.split())) for name in people)
     assert open_vocabulary.guesses_about_people(("a", "black", "man"))
     assert not open_vocabulary.guesses_about_people(("a", "black", "dog"))
-
-
-@pytest.mark.parametrize(
-    ("text", "shorter"),
-    [
-        ("a vase that is sitting on top of a table", "a vase on a table"),
-        ("a man stands up", None),
-        ("a fruit stand on a road", None),
-    ],
-)
-def test_filler_verbs_are_dropped(text, shorter):
-    assert without_filler(text.split()) == tuple((shorter or text).split())

@@ -51,10 +51,10 @@ def saved(model, folder):
 
 @pytest.fixture(scope="module")
 def open_folder(tmp_path_factory):
-    """A tiny BoFiCap with names, which takes some pictures for charts."""
+    """A tiny BoFiCap with names and a truth head."""
     model = make_open_model()
-    model.judge.non_photo_above.fill_(0.0)
-    model.judge.trust_weights.normal_()
+    for part in (model.judge.mentions, model.judge.words, model.judge.names):
+        part.second.normal_(std=0.3)
     return saved(model, tmp_path_factory.mktemp("open"))
 
 
@@ -129,10 +129,14 @@ def test_a_missing_or_cut_file_is_refused_by_its_name(model_folder, tmp_path, na
 def test_the_decoders_graph_gives_the_rows_of_the_torch_decoder_whatever_the_batch(folder, request, monkeypatch):
     captioner = Captioner(request.getfixturevalue(folder), backend="onnx")
     options = {"details": True, "keywords": 3 if folder == "open_folder" else 0}
-    rows = captioner(IMAGES, mode="na", **options)
+    if folder == "open_folder":
+        options |= {"without": ["road", "dog"], "neutral": True, "detail": "full"}
+    rows = captioner(IMAGES, **options)
     assert "_torch" not in vars(captioner) and len({row["caption"] for row in rows}) > 1
     for row, expected in zip(rows, captioner(IMAGES, use_cache=False, **options), strict=True):
         close = {key: pytest.approx(value, abs=1e-4) for key, value in expected.items() if isinstance(value, float)}
+        if "phrases" in expected:
+            close["phrases"] = [pytest.approx(phrase, abs=1e-4) for phrase in expected["phrases"]]
         assert list(row) == list(expected) and row == expected | close
     assert "_torch" in vars(captioner)
     monkeypatch.setattr(sessions, "available_cores", lambda: 3)
@@ -145,7 +149,7 @@ def test_own_names_are_exported_with_the_decoder_and_share_the_backbone(tmp_path
     names = [f"{colour} {thing}" for colour in ("blue", "yellow") for thing in ("ball", "cube", "Zürich floor")]
     plain, named = Captioner(folder), Captioner(folder, names=names, backend="onnx")
     found = [row["keywords"] for row in named(IMAGES, keywords=4)]
-    assert found == [row["keywords"] for row in named(IMAGES, keywords=4, mode="sa")]
+    assert found == [row["keywords"] for row in named(IMAGES, keywords=4, use_cache=False)]
     assert set(names) & {name for keywords in found for name in keywords} and named.identity != plain.identity
     model, processor = load_model(folder, "cpu")
     use_onnx(model, processor)

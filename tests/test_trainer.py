@@ -4,6 +4,7 @@ import copy
 import random
 import re
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -151,3 +152,22 @@ def test_the_manuals_examples_run_and_the_adapter_opens_elsewhere(shapes, tmp_pa
     lora, batch = names["lora"].eval(), batch_of(names["processor"])
     assert all(weight.abs().sum() > 0 for name, weight in lora.named_parameters() if re.search("q_proj.lora_B", name))
     torch.testing.assert_close(names["model"](**batch).logits, lora(**batch).logits, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("learns", [False, True])
+def test_the_copies_that_data_parallel_makes_train_as_the_model_does(model, learns, monkeypatch):
+    """torch's own `replicate`, with both of its devices the CPU."""
+    replicating = sys.modules["torch.nn.parallel.replicate"]
+    monkeypatch.setattr(replicating, "_get_device_index", lambda device, _: device)
+    monkeypatch.setattr(
+        replicating, "_broadcast_coalesced_reshape", lambda tensors, *_, **__: [[each.clone() for each in tensors]] * 2
+    )
+    model.backbone.requires_grad_(learns)
+    batch = batch_of(make_processor(model))
+    halves = [{key: value[rows] for key, value in batch.items()} for rows in (slice(2), slice(2, 4))]
+    copies = replicating.replicate(model.train(), [0, 1])
+    outputs = [each(**half, labels=half["input_ids"]) for each, half in zip(copies, halves, strict=True)]
+    torch.testing.assert_close(outputs[0].loss, model(**halves[0], labels=halves[0]["input_ids"]).loss)
+    assert len(torch.cat([output.logits for output in outputs])) == 4
+    sum(output.loss for output in outputs).backward()
+    assert any(weight.grad is not None for weight in model.backbone.parameters()) == learns

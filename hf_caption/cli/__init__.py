@@ -14,7 +14,7 @@ from tqdm import tqdm
 from .. import __version__
 from ..files import writing
 from ..models.errors import InputError
-from .shared import is_main_process
+from .shared import is_main_process, with_banned_words
 
 _TRAIN_EXTRA = ("accelerate", "datasets", "pyarrow", "pydantic")
 
@@ -42,7 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     logger.setLevel(logging.INFO if is_main_process() else logging.ERROR)
     logger.addHandler(handler)
     try:
-        status = arguments.pop("run")(**arguments) or 0
+        status = arguments.pop("run")(**with_banned_words(arguments)) or 0
         with writing("standard output"):
             sys.stdout.flush()
         return status

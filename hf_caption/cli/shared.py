@@ -2,6 +2,9 @@
 
 import os
 from argparse import ArgumentParser
+from typing import Any
+
+from ..models.wording import DETAILS
 
 
 def is_main_process() -> bool:
@@ -25,9 +28,24 @@ def add_device_flag(parser: ArgumentParser) -> None:
 def add_captioner_flags(parser: ArgumentParser) -> None:
     add_model_flags(parser, backend="auto")
     parser.add_argument("--names", metavar="FILE", help="your own names of things, one a line, to join the model's")
+    detail = "brief for the subject alone, normal for all that is sure (the default), or full for the whole draft"
+    parser.add_argument("--detail", choices=DETAILS, help=detail)
+    parser.add_argument(
+        "--without", metavar="FILE", help="names and words, one a line, that no caption or keyword may hold"
+    )
+    parser.add_argument("--neutral", action="store_true", help='say "a person" and "a child", with no guess at gender')
     parser.add_argument("--batch-size", type=int, default=8)
     add_device_flag(parser)
     parser.add_argument("--dtype", help="the backbone's precision, fp32 or bf16 (default: bf16 on a GPU that has it)")
+
+
+def with_banned_words(arguments: dict[str, Any]) -> dict[str, Any]:
+    """The arguments, with the words of `--without` in place of its file."""
+    if arguments.get("without") is None:
+        return arguments
+    from ..inference.names import read_names
+
+    return arguments | {"without": read_names(arguments["without"])}
 
 
 def add_data_flags(parser: ArgumentParser, images: bool = True) -> None:

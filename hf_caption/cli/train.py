@@ -13,6 +13,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--data", default=[], action="extend", nargs="+", help="a data set; give several to mix them")
     parser.add_argument("--texts", default=[], action="extend", nargs="+", help="tables of captions without photos")
     parser.add_argument("--photos", help="a table of photos with labels or none, or a folder with train.tsv")
+    parser.add_argument("--judged", metavar="TABLE", help="drafts with their false words marked, to fit trust to")
     parser.add_argument(
         "--output", required=True, metavar="DIR", help="ends as a model folder with the best checkpoint"
     )

@@ -18,6 +18,11 @@ def merge_adapter(adapter: Path, base: Path, folder: Path) -> None:
     processor = CaptionProcessor.from_pretrained(adapter if (adapter / "processor_config.json").is_file() else base)
     with quiet_transformers():
         model = AutoModel.from_pretrained(base, trust_remote_code=False)
+        if processor.tokens()[: model.config.vocab_size] != (model.config.vocabulary or processor.tokens()):
+            raise InputError(
+                f"The adapter {adapter} was trained on a model with other words than {base}: name that model's folder "
+                "as base_model_name_or_path in its adapter_config.json."
+            )
         model.resize_token_embeddings(len(processor.tokenizer))
         try:
             merged = PeftModel.from_pretrained(model, adapter, torch_device="cpu").merge_and_unload()

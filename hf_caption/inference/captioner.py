@@ -17,6 +17,7 @@ from .backends import SMALL_MODEL, wants_onnx, warn_of_fallback
 from .batching import EMBEDDING, OnEmbedding, Row, as_many, caption_batches
 from .graph_cache import cached_onnx_model
 from .onnx_model import OnnxModel
+from .reading import with_text
 from .sessions import is_worker_process
 from .text_tower import TextTower
 
@@ -71,9 +72,10 @@ class Captioner:
         A row holds the `caption`, or the `error` of an image that cannot be read. `image` is its path, if it has one.
 
         Args:
-            details: Add `confidence` and, where the model has them, `boxes`, `trust`, `review` and `kind`.
+            details: Add `confidence` and, where the model has them, `boxes`, `trust`, `review`, `kind` and `phrases`.
             keywords: Add at most this many `keywords`, the surest first.
-            generate_kwargs: For `generate`. With `num_return_sequences`, further captions come as `alternatives`.
+            generate_kwargs: `read_text`, and the arguments of `generate`, such as `detail`, `without` and `neutral`.
+                With `num_return_sequences`, further captions come as `alternatives`.
         """
         batches = self.batches(as_many(images), details=details, keywords=keywords, **generate_kwargs)
         return [row for rows in batches for row in rows]
@@ -86,6 +88,10 @@ class Captioner:
         `on_embedding` is called with each captioned image's row and the vector that `embed` would give, at no cost.
         """
         options = {name: value for name, value in options.items() if value is not None}
+        if options.pop("read_text", False):
+            caption = functools.partial(self.batches, details=True, on_embedding=on_embedding, **options)
+            quote = options.keys().isdisjoint(("boxes", "length"))
+            return with_text(images, caption, details=details, without=options.get("without", ()), quote=quote)
         model = self._model_for(options)
         return self._run(model, images, functools.partial(model.describe, **options), details, on_embedding)
 

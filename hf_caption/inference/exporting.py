@@ -19,10 +19,16 @@ _CODE = (
     "inference/onnx_model.py",
     "inference/sessions.py",
     "inference/standalone.py",
+    "models/blank.py",
+    "models/editing.py",
+    "models/english.py",
     "models/errors.py",
     "models/image*.py",
     "models/lexicon.py",
+    "models/phrasing.py",
+    "models/rewording.py",
     "models/tokens.py",
+    "models/wording.py",
 )
 _REQUIREMENTS = "numpy>=1.26\nonnxruntime>=1.22\npillow>=11.3\n"
 _PROGRAM = f'''"""Run `python caption.py PHOTO...`, with Python 3.11 or later and what requirements.txt lists.
@@ -63,7 +69,7 @@ def export(model: PathLike | None, directory: PathLike, *, names: PathLike | Seq
     graphs = cached_onnx_model(source, read_names(names) or [])
     if graphs.decoder is None:
         raise InputError(
-            f"The decoder of {model} cannot be exported: only BoFiCap in mode na writes a caption in one graph. "
+            f"The decoder of {model} cannot be exported: only BoFiCap writes a caption in one graph. "
             "Export boficap, boficap-fast or a model trained from them."
         )
     directory.mkdir(parents=True, exist_ok=True)

@@ -12,13 +12,14 @@ from ..files import cache_folder, write_text
 from ..hub.bundled import model_code
 from ..hub.cache import hold
 from ..hub.folders import SETTINGS, digest, read_settings, weight_files
+from ..models.editing import EDITOR_SETTINGS
 from .backends import is_made, made_once, warn_of_fallback
 from .onnx_model import OnnxModel
 
 logger = logging.getLogger(__name__)
 
 # A change in these files, in the models' code or in these libraries makes a new export.
-_EXPORTERS = ("graph_*.py", "*_graph.py", "runtime.py", "text_*.py", "tracing.py", "../hub/names.py")
+_EXPORTERS = ("graph_*.py", "*_graph.py", "*_loops.py", "runtime.py", "text_*.py", "tracing.py", "../hub/names.py")
 _LIBRARIES = ("onnxscript", "torch", "transformers")
 
 
@@ -81,5 +82,6 @@ def _export(folder: Path, names: Sequence[str], settings_file: Path) -> None:
         "image_std": processor.image_std,
         "vocabulary": model.config.vocabulary if model.config.names else tokens,
         "names": model.config.names or [],
+        "editor": {name: getattr(model.config, name) for name in EDITOR_SETTINGS} if model.config.truth_head else None,
     }
     write_text(settings_file, json.dumps(settings))

@@ -7,10 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from ..models.blank import blank_caption
+from ..models.editing import Editor
 from ..models.images import image_pixels
 from ..models.lexicon import KINDS, Lexicon, boxes_text
+from ..models.wording import Wording, check_wording
 from .batching import EMBEDDING, Row
 from .sessions import Graph, available_cores, run_images
+
+_WORDING = ("detail", "without", "neutral")
 
 
 class OnnxModel:
@@ -21,6 +26,7 @@ class OnnxModel:
         self.backbone = Graph(settings_file.with_name(settings["backbone"]))
         self.decoder = Graph(settings_file.with_name(settings["decoder"])) if settings["decoder"] else None
         self.lexicon = Lexicon(settings["vocabulary"], settings["names"])
+        self.editor = Editor(self.lexicon, settings["editor"]) if settings["editor"] else None
 
     @property
     def readers(self) -> int:
@@ -28,7 +34,9 @@ class OnnxModel:
         return 1 + available_cores() // 8
 
     def serves(self, keywords: object = 0, **generate_kwargs: Any) -> bool:
-        """Whether these are the options that the decoder was traced with, and any number of keywords."""
+        """Whether these are the options that the decoder was traced with, but for those of wording."""
+        if self.editor is not None:
+            check_wording(**{name: generate_kwargs.pop(name) for name in _WORDING if name in generate_kwargs})
         traced = self.settings["options"]
         return (
             self.decoder is not None
@@ -40,15 +48,18 @@ class OnnxModel:
     def pixels(self, image: Any) -> np.ndarray:
         return image_pixels(image, *(self.settings[name] for name in ("image_size", "image_mean", "image_std")))
 
-    def describe(self, images: list[np.ndarray], keywords: int = 0, **_: Any) -> list[list[Row]]:
+    def describe(self, images: list[np.ndarray], **options: Any) -> list[list[Row]]:
         """For the pixels of each image, its one caption with all details."""
-        return [[self._row(outputs, keywords)] for outputs in run_images(images, self.backbone, self.decoder)]
+        wording = Wording.of(self.lexicon, options)
+        steering = {"banned": wording.mask(self.lexicon)} if self.editor else {}
+        found = run_images(images, self.backbone, self.decoder, steering)
+        return [[self._row(outputs, wording, pixels)] for outputs, pixels in zip(found, images, strict=True)]
 
     def embed(self, images: list[np.ndarray]) -> np.ndarray:
         """The backbone's summary of each image."""
         return np.stack([outputs["features"][0, 0] for outputs in run_images(images, self.backbone)])
 
-    def _row(self, outputs: dict[str, np.ndarray], keywords: int) -> Row:
+    def _row(self, outputs: dict[str, np.ndarray], wording: Wording, pixels: np.ndarray) -> Row:
         decoded = {name: value[0].tolist() for name, value in outputs.items() if name != "features"}
         row: Row = {
             EMBEDDING: outputs["features"][0, 0],
@@ -56,8 +67,10 @@ class OnnxModel:
             "confidence": math.exp(decoded["sequences_scores"]),
             "boxes": boxes_text(decoded["box_types"], decoded["box_lengths"]),
         }
+        if self.editor is not None:
+            return row | self.editor.row(decoded, wording, blank_caption(pixels))
         if self.lexicon.names:
             row |= {"trust": decoded["trust"], "review": decoded["review"], "kind": KINDS[decoded["kinds"]]}
-        if keywords:
-            row["keywords"] = self.lexicon.keywords(decoded["keywords"], keywords)
+        if wording.keywords:
+            row["keywords"] = self.lexicon.keywords(decoded["keywords"], wording.keywords)
         return row

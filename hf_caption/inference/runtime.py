@@ -14,12 +14,12 @@ from ..models.modeling_base import CaptionModel
 from ..models.processing import CaptionProcessor
 from .backends import SMALL_MODEL, check_backend, made_once, warn_of_fallback
 from .sessions import Graph, run_images
-from .siglip_graph import own_merging, siglip_graph, suits
+from .siglip_graph import siglip_graph, suits
 from .tracing import trace_backbone
 
 logger = logging.getLogger(__name__)
 
-_VERSION = 2  # raise it when the export would give other values
+_VERSION = 3  # raise it when the export would give other values
 
 
 def use_onnx(model: CaptionModel, processor: CaptionProcessor) -> None:
@@ -30,7 +30,7 @@ def use_onnx(model: CaptionModel, processor: CaptionProcessor) -> None:
     if (backbone := model.backbone) is None:
         raise InputError("This model reads region features, so it has no backbone for ONNX Runtime to run.")
     backbone.engine = None
-    settings = _VERSION, processor.image_size, *own_merging(backbone, processor.image_size)
+    settings = _VERSION, processor.image_size
     path = cache_folder("onnx") / f"{backbone.fingerprint(*settings)}.onnx"
     made_once(path, lambda scratch: _export(backbone, processor.image_size, scratch))
     backbone.engine = Engine(Graph(path), processor.image_size)

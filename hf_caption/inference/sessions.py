@@ -108,9 +108,12 @@ class Graph:
 
 
 def run_images(
-    images: Sequence[np.ndarray], backbone: Graph, decoder: Graph | None = None
+    images: Sequence[np.ndarray],
+    backbone: Graph,
+    decoder: Graph | None = None,
+    steering: dict[str, np.ndarray] | None = None,
 ) -> list[dict[str, np.ndarray]]:
-    """For the pixels of each image, the graphs' outputs.
+    """For the pixels of each image, the graphs' outputs. `steering` holds the decoder's further inputs.
 
     An image on each core wastes less than all cores on each image, if there are images enough.
     """
@@ -120,7 +123,7 @@ def run_images(
 
     def run(pixels: np.ndarray) -> dict[str, np.ndarray]:
         features = backbone.run({"pixels": pixels[None]}, threads)
-        return features if decoder is None else features | decoder.run(features)
+        return features if decoder is None else features | decoder.run(features | (steering or {}))
 
     if workers <= 1:
         return list(map(run, images))

@@ -14,10 +14,6 @@ from ..models.siglip import FAR, resized_positions
 from .graph_writer import GraphWriter
 from .smoothing import input_ranges, smoothing_scale
 
-# For `own_merging`: the share of the patches that goes on from the layer at each fraction of the depth.
-_KEPT_SHARES = {4 / 12: 0.66, 8 / 12: 0.5, 10 / 12: 0.38}
-_FEWEST_TO_MERGE = 196
-
 
 def suits(backbone: Backbone) -> bool:
     """Other backbones, adapters that are not merged, and grids of merged patches are traced instead."""
@@ -37,9 +33,9 @@ def siglip_graph(backbone: Backbone, image_size: int) -> onnx.ModelProto:
     side = image_size // vision.config.patch_size
     smoothed = [part for each in layers for part in (each.self_attn.q_proj, each.self_attn.out_proj, each.mlp.fc1)]
     tower = _Tower(vision.config, input_ranges(backbone, smoothed, image_size))
-    states = tower.embed(vision.embeddings, side, backbone.is_reduced(image_size))
+    states = tower.embed(vision.embeddings, side, backbone.has_registers_apart(image_size))
     registers = tower.tokens - side**2
-    for layer, kept in zip_longest(layers, backbone.kept_patches or own_merging(backbone, image_size)):
+    for layer, kept in zip_longest(layers, backbone.kept_patches):
         states, weights = tower.attend(layer, states)
         if kept is not None and registers + kept < tower.tokens:
             states = tower.merge(states, weights, registers + kept)
@@ -50,16 +46,6 @@ def siglip_graph(backbone: Backbone, image_size: int) -> onnx.ModelProto:
         cells = F.adaptive_avg_pool2d(torch.eye(side**2).view(-1, side, side), backbone.grid_size).flatten(1).T
         features = add("Concat", features, add("MatMul", _array(F.pad(cells, (registers, 0))), states), axis=0)
     return add.model({"pixels": [1, 3, image_size, image_size]}, {"features": add("Unsqueeze", features, [0])})
-
-
-def own_merging(backbone: Backbone, image_size: int) -> list[int | None]:
-    """The `kept_patches` that this graph applies where the model has none, and reads only the summary."""
-    if not suits(backbone) or backbone.grid_size or backbone.kept_patches:
-        return []
-    config = backbone.model.config
-    depth, patches = config.num_hidden_layers, (image_size // config.patch_size) ** 2
-    kept = {int(depth * fraction): round(patches * share) for fraction, share in _KEPT_SHARES.items()}
-    return [kept.get(index) for index in range(depth)] if patches >= _FEWEST_TO_MERGE else []
 
 
 def _array(tensor: Tensor) -> np.ndarray:

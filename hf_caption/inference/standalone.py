@@ -24,13 +24,14 @@ class ExportedCaptioner:
         except ValueError:
             raise OSError(f"The file {folder / SETTINGS_FILE} is damaged: export the model again.") from None
 
-    def __call__(self, images: Any, *, details: bool = False, keywords: int = 0, batch_size: int = 8) -> Iterator[Row]:
-        model = self.model
-        if not model.serves(keywords=keywords):
-            raise InputError("keywords must be 0 or more, and needs a model that has names.")
+    def __call__(self, images: Any, *, details: bool = False, batch_size: int = 8, **wording: Any) -> Iterator[Row]:
+        """`wording` is any of `keywords`, `detail`, `without` and `neutral`."""
+        model, wording = self.model, {name: value for name, value in wording.items() if value}
+        if not model.serves(**wording):
+            raise InputError(f"This model cannot honour {wording}: keywords must be 0 or more, and need names.")
         if batch_size < 1:
             raise InputError(f"batch_size must be 1 or more, not {batch_size}.")
-        describe = functools.partial(model.describe, keywords=keywords)
+        describe = functools.partial(model.describe, **wording)
         for rows in caption_batches(
             as_many(images), model.pixels, describe, batch_size=batch_size, details=details, readers=model.readers
         ):
@@ -41,8 +42,10 @@ def main(folder: Path) -> int:
     """The exit status is 1 if an image could not be read."""
     parser = argparse.ArgumentParser(description="Print a row of JSON with the caption of each photo.")
     parser.add_argument("images", nargs="+", metavar="PHOTO")
-    parser.add_argument("--details", action="store_true", help="add confidence, boxes, trust, review and kind")
+    parser.add_argument("--details", action="store_true", help="add confidence, boxes, trust, review, kind and phrases")
     parser.add_argument("--keywords", type=int, default=0, metavar="N", help="add at most N names, the surest first")
+    parser.add_argument("--detail", help="brief, normal or full")
+    parser.add_argument("--neutral", action="store_true", help="make no guess at gender")
     parser.add_argument("--batch-size", type=int, default=8)
     arguments, failed = vars(parser.parse_args()), False
     try:

@@ -12,6 +12,7 @@ from filelock import FileLock
 from tqdm import tqdm
 
 from ..files import atomically, cache_folder, is_unicode
+from ..hub.cache import hold
 from ..hub.folders import digest
 from ..models.errors import InputError
 from .backends import is_made
@@ -82,11 +83,11 @@ def _tokenizer(path: Path, settings: dict) -> tuple[Callable[[str], list[int]], 
 def _converted(backbone: str, revision: str | None) -> Path:
     version = revision or max((file.stat().st_mtime_ns for file in Path(backbone).glob("*")), default=None)
     folder = cache_folder("text_towers") / digest([], backbone, version, _VERSION)
-    if not _is_whole(folder):
+    if not _is_whole(hold(folder)):
         with FileLock(f"{folder}.lock"):
             if not _is_whole(folder):
                 _convert(backbone, revision, folder)
-    return folder
+    return hold(folder)
 
 
 def _is_whole(folder: Path) -> bool:

@@ -13,11 +13,12 @@ from ..models.errors import InputError
 from ..models.pipeline import describe
 from .batching import EMBEDDING, Row
 from .runtime import Engine
-from .sessions import Graph
+from .sessions import Graph, limit_torch_threads
 
 
 class TorchModel:
     def __init__(self, folder: Path, names: Sequence[str], device: str | None, dtype: str | None = None) -> None:
+        limit_torch_threads()
         where = choose_device(device)
         precision = choose_dtype(dtype, where)
         self.model, self.processor = load_model(folder, where)
@@ -54,7 +55,10 @@ class TorchModel:
         """For the pixels of each image, its captions with all details."""
         features = self._features(images)
         generate_kwargs["return_dict_in_generate"] = True
-        output = self.model.generate(image_features=features, **generate_kwargs)
+        options = self.model.check_arguments(**generate_kwargs)
+        output = self.model.answer(
+            self.model.encode(image_features=features), options, torch.from_numpy(np.stack(images))
+        )
         groups = describe(output, self.processor, len(images))
         for group, summary in zip(groups, features[:, 0].float().cpu().numpy(), strict=True):
             group[0][EMBEDDING] = summary

@@ -1,7 +1,5 @@
 """Faults that a reader sees at once and CIDEr hardly counts."""
 
-import re
-
 from ..models.tokens import takes_an
 from .ngrams import Tokens
 
@@ -12,14 +10,6 @@ _LINKING_WORDS = frozenset(
     underneath upon with within without and as because but if nor or than that though whereas while whilst""".split()
 )
 _MASS_NOUNS = frozenset("water snow grass sand dirt mud ice food".split())
-_PLACE = r"(?= (?:on|in|at|next|by|near|under|inside|beside|against|atop|outside|among|between|behind) )"
-_FILLERS = (
-    (re.compile(r" that (?:is|are) crawling (?:through|over) "), " in "),
-    (re.compile(rf" that (?:is|are)(?: \w+ing(?: down| around)?)?{_PLACE}"), ""),
-    (re.compile(rf"(?<!\ba)(?<!\bthe)(?<!\band)(?: that| is| are)? (?:sitting|standing|sits|stands){_PLACE}"), ""),
-    (re.compile(r" on top of "), " on "),
-    (re.compile(r" in the middle of "), " in "),
-)
 
 
 def repeats(tokens: Tokens) -> bool:
@@ -47,11 +37,3 @@ def slips(tokens: Tokens) -> int:
         elif article == "an":
             count += not takes_an(word) and word[0] not in "h0123456789"
     return count
-
-
-def without_filler(tokens: Tokens) -> tuple[str, ...]:
-    """The caption less the words that say nothing: "a vase that is sitting on top of a desk" is "a vase on a desk"."""
-    text = " ".join(tokens)
-    for filler, plain in _FILLERS:
-        text = filler.sub(plain, text)
-    return tuple(text.split())

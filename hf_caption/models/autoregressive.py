@@ -11,7 +11,9 @@ from .memory import Candidates, Memory
 from .modeling_base import CaptionModel
 from .outputs import CaptionOutput, Decoded, Rollout
 from .parallel import choose_words
+from .spelling import per_word
 from .tokens import BOS, PAD
+from .truth import scored_tokens
 
 
 class AutoregressiveModel(CaptionModel):
@@ -94,7 +96,12 @@ class AutoregressiveModel(CaptionModel):
             memory = memory._replace(candidates=_without(candidates, options.bad_words_ids))
         tokens, scores = self._search(memory, options)
         width = min(options.max_new_tokens or self.config.max_words + 1, self.config.max_words + 1)
-        return Decoded(self.spell(tokens, candidates, width), scores)
+        if not self.config.truth_head:
+            return Decoded(self.spell(tokens, candidates, width), scores)
+        logits = self.words.logits(self.states(shifted(tokens), self.start(memory)), candidates)
+        tokens, token_scores = scored_tokens(tokens, logits, candidates.banned)
+        word_scores = per_word(token_scores, tokens, candidates, self.config.vocab_size, width)
+        return Decoded(self.spell(tokens, candidates, width), scores, word_scores=word_scores)
 
     def sample_tokens(self, memory: Memory, samples: int) -> dict[str, Rollout]:
         with self.without_gradients():

@@ -4,6 +4,7 @@ import hashlib
 import inspect
 import json
 import math
+from collections.abc import Iterator
 from typing import Any, Self
 
 import torch
@@ -47,6 +48,7 @@ class Backbone(nn.Module):
         super().__init__()
         self.grid_size, self.num_regions = config.grid_size, config.num_regions
         self.kept_patches = tuple(config.kept_patches or ())
+        self.register_tokens = config.register_tokens
         self.engine: Any = None  # another runtime that stands in for `forward`: a callable with a `name`
         vision = config.vision_config
         assert isinstance(vision, PreTrainedConfig)
@@ -67,13 +69,19 @@ class Backbone(nn.Module):
         ignored = ("transformers_version", "_name_or_path", "architectures", "dtype", "id2label", "label2id")
         config = {key: value for key, value in self.model.config.to_dict().items() if key not in ignored}
         shape = self.num_regions if self.model.config.model_type in DETECTORS else self.grid_size
-        settings += self.kept_patches
+        settings += self.kept_patches + (() if self.register_tokens else ("registers in place",))
         return fingerprint([config, shape, self.engine and self.engine.name, settings], self.model.state_dict())
 
     @property
     def learns(self) -> bool:
         """Whether any weight takes gradients: it was unfrozen, or peft has added adapters."""
-        return any(weight.requires_grad for weight in self.parameters())
+        return any(weight.requires_grad for weight in self._weights())
+
+    def _weights(self) -> Iterator[Tensor]:
+        """As `parameters()`, which is empty in the copies that DataParallel runs."""
+        for module in self.modules():
+            own = vars(module).get("_former_parameters", module._parameters)
+            yield from (weight for weight in own.values() if weight is not None)
 
     def train(self, mode: bool = True) -> Self:
         """A frozen backbone stays in evaluation mode. Batch-norm statistics never move, frozen or not."""
@@ -88,7 +96,7 @@ class Backbone(nn.Module):
         if self.engine is not None and not needs_gradients:
             return self.engine(pixel_values)
         with torch.set_grad_enabled(needs_gradients):
-            output = self._run(pixel_values.to(self.model.device, self.model.dtype))
+            output = self._run(pixel_values.to(next(self._weights())))
             return self.features(output)
 
     def is_reduced(self, image_size: int) -> bool:
@@ -96,10 +104,15 @@ class Backbone(nn.Module):
         is_siglip = self.model.config.model_type == "siglip_vision_model"
         return is_siglip and (image_size != self.fixed_size or bool(self.kept_patches))
 
+    def has_registers_apart(self, image_size: int) -> bool:
+        return self.is_reduced(image_size) and (self.register_tokens or image_size != self.fixed_size)
+
     def _run(self, pixel_values: Tensor) -> Any:
         size = pixel_values.shape[-1]
         if self.is_reduced(size):
-            return run_reduced(self.model, pixel_values, self.kept_patches, keep_grid=self.grid_size > 0)
+            return run_reduced(
+                self.model, pixel_values, self.kept_patches, self.grid_size > 0, self.has_registers_apart(size)
+            )
         resizing = {} if self.fixed_size in (None, size) else {"interpolate_pos_encoding": True}
         return self.model(pixel_values=pixel_values, **resizing)
 

@@ -4,13 +4,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .boxes import Boxes
+from .boxes import Boxes, Layout
 from .configuration import BoFiCapConfig
 from .decoding import draw
 from .layers import Decoder, LayerCache, causal_mask, without_text
 from .memory import Memory
 from .tokens import BOX_TYPES, END
 from .words import NEVER
+
+_WORD_SCALE = 8  # brings an embedding to about the size of a state
 
 
 class Bounding(nn.Module):
@@ -24,6 +26,9 @@ class Bounding(nn.Module):
         self.decoder = Decoder(config, depth=1)
         self.type_head = nn.Linear(width, len(BOX_TYPES))
         self.length_head = nn.Linear(width, len(BOX_TYPES) * self.max_words)  # lengths 1 and up, for each type
+        if config.reads_words:  # from the filling decoder's state at a box's last word, and that word
+            layers = nn.Linear(2 * width, 2 * width), nn.GELU(), nn.Linear(2 * width, width), nn.LayerNorm(width)
+            self.reader = nn.Sequential(*layers)
 
     def _embed(self, types: Tensor, lengths: Tensor, used: Tensor) -> Tensor:
         return self.types(types) + self.lengths(lengths) + self.used(used)
@@ -38,13 +43,53 @@ class Bounding(nn.Module):
         used = lengths.cumsum(1)
         inputs = self._embed(types, lengths, used) + self.left(used[:, -1:] - used) * hinted[:, None, None]
         next_types, next_lengths = F.pad(boxes.types, (0, 1)), F.pad(boxes.lengths, (0, 1))
-        is_box = next_lengths > 0
-        is_step = is_box | (lengths > 0)
+        is_step = (next_lengths > 0) | (lengths > 0)
         states = self.decoder(inputs, causal_mask(types.shape[1], types.device), self.decoder.start(memory), is_step)
+        return self._losses(states, next_types, next_lengths, is_step)
+
+    def _losses(self, states: Tensor, next_types: Tensor, next_lengths: Tensor, is_step: Tensor) -> Tensor:
         type_losses = F.cross_entropy(self.type_head(states).float().mT, next_types, reduction="none")
         length_logits = self._length_logits(states, next_types)
         length_losses = F.cross_entropy(length_logits.mT, (next_lengths - 1).clamp(min=0), reduction="none")
-        return (type_losses * is_step + length_losses * is_box).sum(1)
+        return ((type_losses + length_losses * (next_lengths > 0)) * is_step).sum(1)
+
+    def _read(self, states: Tensor, words: Tensor, left: Tensor | float) -> Tensor:
+        return self.reader(torch.cat([states, _WORD_SCALE * (words + left)], dim=2))
+
+    def losses_after_words(self, states: Tensor, words: Tensor, layout: Layout, hinted: Tensor) -> Tensor:
+        """As `forward`, for the boxes after the first, from each position's filling state and its word's embedding."""
+        left = self.left(layout.mask.sum(1, keepdim=True) - layout.mask.cumsum(1)) * hinted[:, None, None]
+        next_types, next_lengths = (
+            F.pad((each * layout.mask)[:, 1:], (0, 1)) for each in (layout.type, layout.after + 1)
+        )
+        return self._losses(
+            self._read(states, words, left), next_types, next_lengths, layout.mask & (layout.after == 0)
+        )
+
+    def first_box(
+        self, memory: Memory, max_words: int, exact: bool, per_image: int, temperature: float | None
+    ) -> tuple[Tensor, Tensor]:
+        """The type and length (rows, 1) with which `generate` begins."""
+        zero = memory.states.new_zeros(len(memory.states) * per_image, 1, dtype=torch.long)
+        inputs = self._embed(zero, zero, zero) + (self.left(zero + max_words) if exact else 0)
+        states = self.decoder(inputs, None, self.decoder.start(memory))
+        kind = self._next_type(states, zero, zero, max_words, exact, temperature)
+        return kind, self._next_length(states, kind, zero + max_words, temperature)
+
+    def box_after_words(
+        self,
+        states: Tensor,
+        words: Tensor,
+        last: Tensor,
+        used: Tensor,
+        max_words: int,
+        exact: bool,
+        temperature: float | None,
+    ) -> tuple[Tensor, Tensor]:
+        """The type and length of the box after one of the type `last`, from its last word's state and embedding."""
+        states = self._read(states, words, self.left(max_words - used) if exact else 0)
+        kind = self._next_type(states, last, used, max_words, exact, temperature)
+        return kind, self._next_length(states, kind, max_words - used, temperature)
 
     def generate(
         self,

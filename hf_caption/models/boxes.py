@@ -23,16 +23,15 @@ class Box(NamedTuple):
     type: int
     length: int
     pinned: tuple[int, ...] = ()
-    unknown_words: tuple[str, ...] = ()  # the pinned words that have the unknown token's id
+    typed: tuple[str, ...] = ()  # the pinned words, with their capitals
 
 
 def _pinned_box(kind: int, text: str, config: BoFiCapConfig) -> Box:
     if config.vocabulary is None:
         raise InputError("Pinned words need config.vocabulary, which this model lacks.")
     words = [word.strip(_PUNCTUATION) for word in unicodedata.normalize("NFC", text).split()]
-    ids, unknown = [], []
-    for typed in filter(None, words):
-        word = typed.lower()
+    ids, typed = [], tuple(filter(None, words))
+    for word in map(str.lower, typed):
         if word in config.vocabulary[UNK + 1 :]:
             ids.append(config.vocabulary.index(word))
         elif config.names is None:
@@ -41,8 +40,13 @@ def _pinned_box(kind: int, text: str, config: BoFiCapConfig) -> Box:
             raise InputError(f"The pinned word {word[:20]!r}... is longer than {_LONGEST_WORD} letters.")
         else:
             ids.append(UNK)
-            unknown.append(typed)
-    return Box(kind, len(ids), tuple(ids), tuple(unknown))
+    return Box(kind, len(ids), tuple(ids), typed)
+
+
+def pinned_words(boxes: Sequence[Box]) -> dict[int, str]:
+    """The pinned words as they were typed, by their places in the caption."""
+    words = (word for box in boxes for word in box.typed or [""] * box.length)
+    return {place: word for place, word in enumerate(words) if word}
 
 
 def parse_boxes(text: str, config: BoFiCapConfig, max_words: int) -> list[Box]:
@@ -99,12 +103,15 @@ class Boxes(NamedTuple):
         )
 
     @classmethod
-    def from_starts(cls, starts: Tensor, mask: Tensor, max_boxes: int) -> Self:
-        """From each box's type at its first word. `mask` is true at words. The last box that fits takes the rest."""
+    def from_starts(cls, starts: Tensor, mask: Tensor, max_boxes: int, padded: bool = False) -> Self:
+        """From each box's type at its first word. `mask` is true at words. The last box that fits takes the rest.
+
+        If `padded`, there are `max_boxes` boxes, and else as many as the longest row has.
+        """
         is_start = (starts > 0) & mask
-        count = is_start.cumsum(1)
+        count = is_start.long().cumsum(1)
         box = (count - 1).clamp(0, max_boxes - 1)
-        empty = starts.new_zeros(len(starts), int(box.max()) + 1)
+        empty = starts.new_zeros(len(starts), max_boxes if padded else int(box.max()) + 1)
         types = empty.scatter_add(1, box, starts * (is_start & (count <= max_boxes)))
         return cls(types, empty.scatter_add(1, box, mask.long()))
 

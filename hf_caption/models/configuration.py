@@ -10,9 +10,10 @@ from .errors import InputError
 from .lexicon import KINDS, split_description
 from .tokens import BOS, BYTE_TOKENS, EOS, PAD, SPECIAL_TOKENS
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 DETECTORS = ("detr",)  # backbones that give regions, not a grid
+THRESHOLDS = ("phrase", "trait", "role", "description", "keyword", "sense", "review")
 
 
 @strict
@@ -26,6 +27,8 @@ class CaptionConfig(PreTrainedConfig):
             the summary is all.
         num_regions: The regions that a detector backbone keeps.
         kept_patches: For each layer of a SigLIP backbone, the most patches that it passes on. It merges the others.
+        register_tokens: Whether SigLIP's registers become tokens of their own when patches are merged. At another image
+            size than the backbone's they always do.
         tuned_backbone: Whether the backbone's small weights were trained, to make up for fewer patches.
         feature_size: The width of `image_features`.
         vocabulary: Every token, in the order of its id. `generate` needs it for pinned words.
@@ -37,6 +40,11 @@ class CaptionConfig(PreTrainedConfig):
         common_words: The ids below this are words that the decoder has learned. A name that is one of them shares
             its token, and any other name is only copied.
         descriptions: What an open vocabulary calls pictures that are not photos, each as "kind|caption".
+        truth_head: Whether an open vocabulary scores each word's truth, and leaves out what is doubtful.
+        word_classes: Where its training captions' phrases begin and end, as `Grammar` takes it.
+        thresholds: The least trust with which a `phrase`, a `trait` or gender, a person's `role`, a narrow
+            `description` and a `keyword` stay, with which a phrase makes `sense` under a given length, and with which
+            a caption needs no `review`. Each is 0 unless given.
     """
 
     sub_configs_defaults: ClassVar[dict[str, SubConfigSpec]] = {
@@ -53,6 +61,7 @@ class CaptionConfig(PreTrainedConfig):
     grid_size: int = 4
     num_regions: int = 36
     kept_patches: list[int] | None = None
+    register_tokens: bool = True
     tuned_backbone: bool = False
     feature_size: int = 2048
     vocab_size: int = 9487 + len(SPECIAL_TOKENS)
@@ -70,6 +79,9 @@ class CaptionConfig(PreTrainedConfig):
     num_names: int = 10
     common_words: int = 0
     descriptions: list[str] | None = None
+    truth_head: bool = False
+    word_classes: dict[str, list[str]] | None = None
+    thresholds: dict[str, float | int] | None = None
     pad_token_id: int | None = PAD  # `Trainer` looks for these here
     bos_token_id: int | None = BOS
     eos_token_id: int | list[int] | None = EOS
@@ -121,6 +133,13 @@ class CaptionConfig(PreTrainedConfig):
         if not self.descriptions or any(split_description(each)[0] not in KINDS[1:] for each in self.descriptions):
             raise InputError(f"An open vocabulary needs descriptions, each of one of the kinds {', '.join(KINDS[1:])}.")
 
+    def validate_truth(self) -> None:
+        if self.truth_head and self.names is None:
+            raise InputError("A truth head needs an open vocabulary: give names, or leave out truth_head.")
+        for name, value in (self.thresholds or {}).items():
+            if name not in THRESHOLDS or not 0 <= value <= 1:
+                raise InputError(f"thresholds takes {', '.join(THRESHOLDS)}, each from 0 to 1, not {name}: {value}.")
+
     def validate_merging(self) -> None:
         if self.kept_patches and min(self.kept_patches) < 1:
             raise InputError(f"kept_patches must all be 1 or more, not {self.kept_patches}.")
@@ -154,7 +173,8 @@ class BoFiCapConfig(CaptionConfig):
         reveal_rate: The share of training captions that show the words of some boxes, as pinning does.
         length_hint_rate: The share of training captions whose length is told to the bounding module.
         sa_inputs: What SA filling reads. "copy" is the paper's position-wise copy of the previous box. With "reveal"
-            it reads all that NA filling does, and the words of all earlier boxes in their own places.
+            it reads all that NA filling does, and the words of all earlier boxes in their own places. With "words"
+            each word of a box reads all the words before it, and so does the bounding of each box.
     """
 
     model_type = "boficap"
@@ -169,6 +189,10 @@ class BoFiCapConfig(CaptionConfig):
     length_hint_rate: float | int = 0.3
     sa_inputs: str = "copy"
 
+    @property
+    def reads_words(self) -> bool:
+        return self.sa_inputs == "words" and "sa" in self.fill_modes
+
     def validate_boxes(self) -> None:
         if self.box_level != -1 and self.box_level < 1:
             raise InputError(f"box_level must be -1, or 1 or more, not {self.box_level}.")
@@ -176,10 +200,10 @@ class BoFiCapConfig(CaptionConfig):
             raise InputError(f"max_boxes must be 1 or more, not {self.max_boxes}.")
         if not self.fill_modes or not set(self.fill_modes) <= {"na", "sa"}:
             raise InputError(f"fill_modes must hold 'na', 'sa' or both, not {self.fill_modes!r}.")
-        if self.sa_inputs not in ("copy", "reveal"):
-            raise InputError(f"sa_inputs must be 'copy' or 'reveal', not {self.sa_inputs!r}.")
+        if self.sa_inputs not in ("copy", "reveal", "words"):
+            raise InputError(f"sa_inputs must be 'copy', 'reveal' or 'words', not {self.sa_inputs!r}.")
         if self.names is not None and "sa" in self.fill_modes and self.sa_inputs == "copy":
-            raise InputError("SA filling with an open vocabulary needs sa_inputs='reveal'.")
+            raise InputError("SA filling with an open vocabulary needs sa_inputs='reveal' or 'words'.")
 
 
 @strict

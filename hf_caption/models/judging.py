@@ -1,14 +1,13 @@
-"""What an open vocabulary says beside a caption: the picture's kind, its keywords, and how far to trust the caption."""
-
-from typing import Any
+"""The verdicts of a model folder of format 2, which has no truth head: its trust and keywords go by the names alone."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
 from transformers import initialization as init
 
 from .configuration import CaptionConfig
-from .lexicon import KINDS, NAME_SLOT, Lexicon, split_description
+from .kinds import PictureKinds
+from .lexicon import NAME_SLOT, Lexicon, split_description
 from .memory import Candidates, per_row
 from .names import SIMILARITY_SCALE, NamesEncoder, padded_table
 from .options import Options
@@ -18,50 +17,34 @@ from .tokens import BOX_TYPES, PAD
 
 CLUES = 6
 _SOFTENING = 1.5
-_NAME_WEIGHT = 0.5  # how much a well-fitting name speaks against a description
 _KEYWORD_RANGE = 0.035  # a keyword's similarity is within this of the nearest name's
 _RIVALS = 0.45  # two names that are this alike are rival guesses at one thing, and only the surer is a keyword
 
 
-class Judge(nn.Module):
-    """Nothing here is learned by gradient. Training ends by fitting it to photos that were held out."""
-
-    embeddings: Tensor  # (descriptions, feature size), of length 1
-    non_photo_above: Tensor  # a picture with a larger `non_photo_margin` is not a photo
+class Judge(PictureKinds):
     trust_weights: Tensor  # of a logistic regression on the `clues`, with its bias last
     review_below: Tensor
-    kinds: Tensor  # (descriptions,)
     captions: Tensor  # (descriptions, words)
     takes_name: Tensor  # (descriptions,)
 
     def __init__(self, config: CaptionConfig) -> None:
-        super().__init__()
-        self.config = config
-        self.register_buffer("embeddings", torch.empty(len(config.descriptions or ()), config.feature_size))
-        self.register_buffer("non_photo_above", torch.empty(()))
+        super().__init__(config)
         self.register_buffer("trust_weights", torch.empty(CLUES + 1))
         self.register_buffer("review_below", torch.empty(()))
         self.read_lexicon()
 
-    def read_lexicon(self, device: Any = "cpu") -> None:
-        """Make the tables that follow from the config's descriptions and vocabulary. They are not saved."""
+    def tables(self) -> dict[str, Tensor]:
         lexicon = Lexicon(self.config.vocabulary or (), ())
         entries = [split_description(entry) for entry in self.config.descriptions or ()]
-        tables = {
-            "kinds": torch.tensor([KINDS.index(kind) for kind, _ in entries], device="cpu"),
+        return super().tables() | {
             "captions": padded_table([lexicon.encode(text.removesuffix(NAME_SLOT)) for _, text in entries]),
             "takes_name": torch.tensor([text.endswith(NAME_SLOT) for _, text in entries], device="cpu"),
         }
-        for name, table in tables.items():
-            self.register_buffer(name, table.to(device), persistent=False)
 
     def init_buffers(self) -> None:
-        """Until it is fitted, every picture is a photo and every caption needs review."""
-        init.normal_(self.embeddings, std=self.config.feature_size**-0.5)
-        init.constant_(self.non_photo_above, 9.0)
+        super().init_buffers()
         init.zeros_(self.trust_weights)
         init.ones_(self.review_below)
-        self.read_lexicon(self.kinds.device)
 
     def forward(self, decoded: Decoded, candidates: Candidates, encoder: NamesEncoder, options: Options) -> Decoded:
         """Add the verdicts. A picture that is not a photo gets its description in place of its first caption."""
@@ -78,11 +61,6 @@ class Judge(nn.Module):
             kinds=kinds,
             keywords=per_row(keywords(candidates), rows),
         )
-
-    def non_photo_margin(self, candidates: Candidates, encoder: NamesEncoder) -> tuple[Tensor, Tensor]:
-        """By how much each picture's nearest description leads its nearest name, and which description that is."""
-        scores, nearest = encoder.similarities(candidates.photos, self.embeddings).max(1)
-        return scores - _NAME_WEIGHT * candidates.scores[:, 0], nearest
 
     def classify(self, candidates: Candidates, encoder: NamesEncoder, width: int) -> tuple[Tensor, Tensor]:
         """Each picture's kind, and the words (images, width) that describe it if it is not a photo."""

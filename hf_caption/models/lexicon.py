@@ -4,8 +4,9 @@ This file needs neither torch nor transformers, so that an exported model can us
 """
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 
-from .tokens import BOX_TYPES, BYTE_TOKENS, PAD, UNK
+from .tokens import BOX_TYPES, BYTE_TOKENS, UNK
 
 KINDS = ("photo", "screenshot", "document", "chart", "drawing", "logo")
 NAME_SLOT = "{}"  # ends a description that goes on with the picture's nearest name
@@ -49,18 +50,23 @@ class Lexicon:
         """The text of at most `most` names. An index below 0 is no name."""
         return [self.names[index][0] for index in names if index >= 0][:most]
 
-    def tokenizer_ids(self, ids: Iterable[int], unknown_words: Iterable[str] = ()) -> list[int]:
-        """Ids that the tokenizer decodes: a word that it lacks becomes its bytes, after those of a space.
+    @cached_property
+    def singulars(self) -> dict[tuple[str, ...], str]:
+        """The name that each singular or plural, as words in lower case, is a form of."""
+        return {tuple(forms[form].lower().split()): forms[0] for form in (1, 0) for forms in self.names if forms[form]}
 
-        The unknown tokens in `ids` stand for the `unknown_words`, in order.
-        """
-        unknown, result = iter(unknown_words), []
-        for index in ids:
-            if index == UNK or index >= self.vocab_size:
-                word = next(unknown) if index == UNK else self.words[index]
+    def name_start(self, words: Sequence[str], end: int) -> int | None:
+        """Where the longest name begins that ends just before the word at `end`."""
+        return next((start for start in range(end) if tuple(words[start:end]) in self.singulars), None)
+
+    def tokenizer_ids(self, words: Iterable[str]) -> list[int]:
+        """Ids that the tokenizer decodes: a word that it lacks becomes its bytes, after those of a space."""
+        result = []
+        for word in words:
+            if self.ids.get(word, self.vocab_size) < self.vocab_size:
+                result.append(self.ids[word])
+            else:
                 result += [self.ids[BYTE_TOKENS[byte]] for byte in f" {word}".encode()]
-            elif index != PAD:
-                result.append(index)
         return result
 
 

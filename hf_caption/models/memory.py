@@ -21,6 +21,8 @@ class Candidates(NamedTuple):
     is_word: Tensor  # (images, forms): true for a form that is one common word
     keys: Tensor  # (images, forms, width): a decoder's state scores a form by its product with this
     inputs: Tensor  # (images, forms, width): a form's embedding as an input
+    all_scores: Tensor  # (images, the model's names): the similarity of each
+    banned: Tensor | None = None  # (images, vocabulary + forms): the tokens that the user has ruled out
 
 
 class Memory(NamedTuple):

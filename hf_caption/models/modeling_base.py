@@ -5,6 +5,7 @@ import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -15,11 +16,14 @@ from transformers import GenerationConfig, GenerationMixin, PreTrainedModel
 from transformers import initialization as init
 
 from .backbone import Backbone
+from .blank import blank_caption
 from .captions import Captions, read_captions
 from .configuration import CaptionConfig
+from .editing import Editor
 from .errors import InputError
-from .folders import check_json_files
+from .folders import check_json_files, give_usual_mode
 from .judging import Judge
+from .kinds import PictureKinds
 from .layers import FeatureEncoder
 from .lexicon import KINDS, boxes_text
 from .memory import Candidates, Memory
@@ -29,6 +33,8 @@ from .outputs import CaptionOutput, Decoded, GenerateOutput, Rollout
 from .pipeline import CaptionPipeline  # noqa: F401  (as remote code, only imported files are there to be saved again)
 from .spelling import to_words
 from .tokens import PAD, UNNAMED_TOKEN
+from .truth import TruthHead
+from .wording import Wording
 from .words import Words
 
 _TUNED = re.compile(r"position_embedding|norm|bias$")  # the weights that a tuned backbone trains
@@ -67,7 +73,7 @@ class CaptionModel(PreTrainedModel, GenerationMixin):  # type: ignore[misc]
         self.generation_config = GenerationConfig()
         self.backbone = None if config.vision_config is None else Backbone(config)
         self.encoder: Any = FeatureEncoder(config) if config.names is None else NamesEncoder(config)
-        self.judge = None if config.names is None else Judge(config)
+        self.judge: Any = None if config.names is None else (TruthHead if config.truth_head else Judge)(config)
         self.words = Words(config)
 
     @torch.no_grad()
@@ -80,7 +86,7 @@ class CaptionModel(PreTrainedModel, GenerationMixin):  # type: ignore[misc]
         elif isinstance(module, FeatureEncoder) and module.on_grid:
             init.zeros_(module.mean)
             init.ones_(module.scale)
-        elif isinstance(module, NamesEncoder | Judge):
+        elif isinstance(module, NamesEncoder | PictureKinds):
             module.init_buffers()
         else:
             super()._init_weights(module)
@@ -165,6 +171,11 @@ class CaptionModel(PreTrainedModel, GenerationMixin):  # type: ignore[misc]
         return losses.sum() / max(1, len(losses))
 
     def as_asked(self, output: CaptionOutput, return_dict: bool | None) -> CaptionOutput | tuple:
+        if getattr(self, "_is_replica", False):  # DataParallel joins its copies' logits, so they need one length
+            for name in {"logits", "sa_logits"} & output.keys():
+                output[name] = nn.functional.pad(
+                    output[name], (0, 0, 0, self.config.max_words + 1 - output[name].shape[1])
+                )
         return output if (self.config.return_dict if return_dict is None else return_dict) else output.to_tuple()
 
     @staticmethod
@@ -200,10 +211,20 @@ class CaptionModel(PreTrainedModel, GenerationMixin):  # type: ignore[misc]
 
     def caption(self, memory: Memory, options: Options) -> Decoded:
         """All of `generate` that is done in tensors. Under `fixed_shapes` it can be traced."""
-        decoded = self.decode(memory, options)
-        if self.judge is None or memory.candidates is None:
-            return decoded
-        return self.judge(decoded, memory.candidates, self.encoder, options)
+        return self.judged(self.decode(memory, options), memory, options)
+
+    def judged(self, decoded: Decoded, memory: Memory, options: Options) -> Decoded:
+        return decoded if self.judge is None else self.judge(decoded, memory.candidates, self.encoder, options)
+
+    @property
+    def editor(self) -> Editor:
+        return Editor(self.encoder.lexicon, vars(self.config))
+
+    def wording(self, options: Options, is_usual: bool = True) -> Wording:
+        """Further captions of an image are whole unless a `detail` is given: cut short, they would all be alike."""
+        return Wording.of(
+            self.encoder.lexicon, vars(options) | {"detail": options.detail or (None if is_usual else "full")}
+        )
 
     def check_arguments(self, generation_config: GenerationConfig | None = None, **kwargs: Any) -> Any:
         """`generate`'s options, or its error for them, without waiting for an image."""
@@ -231,19 +252,50 @@ class CaptionModel(PreTrainedModel, GenerationMixin):  # type: ignore[misc]
         elif input_ids is not None and input_ids.numel():  # the image-text-to-text pipeline passes an empty prompt
             raise InputError(f"{type(self).__name__} takes no text prompt.")
         options = self.check_arguments(generation_config, **kwargs)
-        decoded = self.caption(self.encode(pixel_values, image_features, image_attention_mask), options)
+        return self.answer(self.encode(pixel_values, image_features, image_attention_mask), options, pixel_values)
+
+    def answer(self, memory: Memory, options: Options, pixel_values: Tensor | None) -> Tensor | GenerateOutput:
+        """The rest of `generate`, for encoded images."""
+        if options.without:
+            banned = torch.tensor(self.wording(options).mask(self.encoder.lexicon), device=memory.states.device)
+            memory = self.encoder.ban(memory, banned)
+        decoded = self.caption(memory, options)
+        if self.config.truth_head and (options.return_dict_in_generate or not options.keeps_padding):
+            output = self._edited(decoded, pixel_values, options)
+            return output if options.return_dict_in_generate else output.sequences
         sequences = self._for_tokenizer(decoded, options)
         return self._output(decoded, sequences, options) if options.return_dict_in_generate else sequences
+
+    def _edited(self, decoded: Decoded, pixel_values: Tensor | None, options: Options) -> GenerateOutput:
+        """The drafts less what is doubtful in them. Only pixels can show that a picture is blank."""
+        editor, count, rows = self.editor, options.num_return_sequences, []
+        blanks = [] if pixel_values is None else list(map(blank_caption, pixel_values.float().numpy(force=True)))
+        for number, draft in enumerate(decoded.rows()):
+            wording = self.wording(options, count == 1 or (number % count == 0 and not options.do_sample))
+            if options.keeps_padding:
+                wording = replace(wording, keeps_shape=True)
+            rows.append(editor.row(draft, wording, blanks[number // count] if blanks else None))
+
+        def column(key: str) -> Any:
+            return None if rows[0].get(key) is None else [row[key] for row in rows]
+
+        device = decoded.sequences.device
+        ids = [self.encoder.lexicon.tokenizer_ids(caption.split()) for caption in column("caption")]
+        trust, review = (torch.tensor(column(key), device=device) for key in ("trust", "review"))
+        verdicts = (trust, review, column("kind"), column("keywords"), column("phrases"))
+        return GenerateOutput(padded_table(ids).to(device), decoded.sequences_scores, column("boxes"), None, *verdicts)
 
     def _for_tokenizer(self, decoded: Decoded, options: Options) -> Tensor:
         """Ids that the tokenizer decodes. It lacks the user's own words, which are spelled in bytes."""
         sequences = decoded.sequences
         if self.config.names is None:
             return sequences
-        lexicon, unknown = self.encoder.lexicon, decoded.unknown_words or [[]] * len(sequences)
+        lexicon, rows = self.encoder.lexicon, []
         if options.keeps_padding and len(lexicon.words) == lexicon.vocab_size:
             return sequences
-        rows = [lexicon.tokenizer_ids(*row) for row in zip(sequences.tolist(), unknown, strict=True)]
+        for ids, pins in zip(sequences.tolist(), decoded.pins or [{}] * len(sequences), strict=True):
+            words = [pins.get(place) or lexicon.words[index] for place, index in enumerate(ids) if index != PAD]
+            rows.append(lexicon.tokenizer_ids(words))
         return padded_table(rows).to(sequences.device)
 
     def _output(self, decoded: Decoded, sequences: Tensor, options: Options) -> GenerateOutput:
@@ -285,6 +337,8 @@ class CaptionModel(PreTrainedModel, GenerationMixin):  # type: ignore[misc]
             if not (card := Path(save_directory, "README.md")).exists():
                 card.write_text(_PLAIN_CARD.format(type=self.config.model_type), encoding="utf-8")
         super().save_pretrained(save_directory, *args, **kwargs)
+        if kwargs.get("is_main_process", True):
+            give_usual_mode(*Path(save_directory).glob("model*.safetensors"))
 
     def _get_files_timestamps(self, working_dir: str | os.PathLike) -> dict[str, float]:
         """`save_pretrained(push_to_hub=True)` uploads what is new since this call, which must include the code."""

@@ -1,78 +1,34 @@
 """BoFiCap: bound phrase boxes, then fill them all at once (NA) or a box at a time (SA)."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from .boficap_options import BoFiCapOptions
 from .bounding import Bounding
-from .boxes import Boxes, Layout, copy_sources, parse_boxes, parse_rows
+from .boxes import Boxes, Layout, copy_sources, parse_rows, pinned_words
 from .captions import Captions
 from .configuration import BoFiCapConfig
 from .distinct import distinct_captions
 from .errors import InputError
-from .layers import Decoder, LayerCache, without_text
-from .memory import Candidates, Memory, per_row
+from .layers import Decoder, LayerCache, causal_mask, without_text
+from .memory import Candidates, Memory
 from .modeling_base import CaptionModel
-from .options import Options, check_count
 from .outputs import CaptionOutput, Decoded, Rollout
 from .parallel import choose_distinct_words, choose_words, mean_scores, sample_in_parallel, with_end
-from .spelling import word_counts
+from .spelling import per_word, word_counts
 from .tokens import BOS, BOX_TYPES, EOS, PAD
-from .words import NEVER
+from .truth import scored_tokens
+from .writing import Writer, Written, without_long_names
 
 _REVEALED_BOXES = 0.35  # the share of a caption's boxes that are shown, when some are
+_UNLIKELY = 0.1  # NA's second pass replaces a word that has less than this share of the best one's probability
 _SA_ROWS = 0.4  # with sa_inputs="reveal", the share of training captions that show their first boxes
-
-
-@dataclass(frozen=True, kw_only=True)
-class BoFiCapOptions(Options):
-    """`generate`'s arguments for BoFiCap.
-
-    Args:
-        mode: "na" fills all boxes in one pass, and "sa" one box a pass.
-        boxes: The boxes to fill, such as `NP:"a red bus" VP:2 NP:3`, or a list with one text an image.
-        length: The exact number of words.
-        do_sample: Sample the boxes, at `temperature`. Their words are still the most likely ones.
-        num_return_sequences: That many different captions an image, from sampled boxes.
-        fixed_shapes: Run every bounding step and pad to the word limit, so that no shape or branch depends on
-            the images and the host never waits for the device: what `torch.compile` and CUDA graphs need.
-    """
-
-    mode: str = "na"
-    boxes: str | Sequence[str] | None = None
-    length: int | None = None
-    fixed_shapes: bool = False
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_count("length", self.length)
-        if self.mode not in ("na", "sa"):
-            raise InputError(f"Unknown mode {self.mode!r}: use 'na' (all boxes at once) or 'sa' (a box at a time).")
-        if self.fixed_shapes and (self.mode != "na" or self.boxes is not None or self.num_return_sequences > 1):
-            raise InputError("fixed_shapes is for mode 'na', with no boxes and one caption an image.")
-        if self.boxes is not None and (self.length or self.do_sample or self.num_return_sequences > 1):
-            raise InputError("boxes fix the caption, so they cannot go with length, do_sample or num_return_sequences.")
-
-    @property
-    def is_steered(self) -> bool:
-        return self.boxes is not None or self.length is not None
-
-    @property
-    def keeps_padding(self) -> bool:
-        return self.fixed_shapes
-
-    def check_against(self, config: BoFiCapConfig) -> None:  # type: ignore[override]
-        super().check_against(config)
-        if self.mode not in config.fill_modes:
-            raise InputError(f"This model was not trained for mode {self.mode!r}: use {config.fill_modes[0]!r}.")
-        limit = self.word_limit(config)
-        if self.length is not None and self.length > limit:
-            raise InputError(f"length is {self.length}, and at most {limit} words fit.")
-        if self.boxes is not None and not isinstance(self.boxes, list | tuple):
-            parse_boxes(self.boxes, config, limit)  # type: ignore[arg-type]
 
 
 @dataclass
@@ -119,10 +75,13 @@ class BoFiCapModel(CaptionModel):
     def _start(self, memory: Memory) -> _Images:
         return _Images(self.decoder.start(memory), memory.candidates)
 
+    def slots(self, kind: Tensor, before: Tensor, after: Tensor) -> Tensor:
+        """A word's box's type, and its place in the box."""
+        return self.box_types(kind) + (self.box_before(before) + self.box_after(after))
+
     def _slots(self, layout: Layout) -> Tensor:
-        """All of a position's input but the word: its box's type, and its place in the box and in the caption."""
-        places = self.box_before(layout.before) + self.box_after(layout.after)
-        return self.box_types(layout.type) + places + self.positions.weight[: layout.box.shape[1]]
+        """All of a position's input but the word."""
+        return self.slots(layout.type, layout.before, layout.after) + self.positions.weight[: layout.box.shape[1]]
 
     def _na_states(self, images: _Images, layout: Layout, shown: Tensor | None) -> Tensor:
         """Every word input is the start token, but for the words in `shown`."""
@@ -134,7 +93,15 @@ class BoFiCapModel(CaptionModel):
         return self.decoder(inputs + self._slots(layout), visible, without_text(images.cache), layout.mask)
 
     def _sa_states(self, images: _Images, boxes: Boxes, layout: Layout, words: Tensor) -> Tensor:
-        """Word inputs are copied from the previous box. A position sees its own box and the earlier ones."""
+        """Word inputs are copied from the previous box. A position sees its own box and the earlier ones.
+
+        With `sa_inputs="words"`, its input is the word before it, and it sees only the positions before it.
+        """
+        if self.config.reads_words:
+            inputs = self.words(F.pad(words[:, :-1], (1, 0), value=BOS), images.candidates) + self._slots(layout)
+            return self.decoder(
+                inputs, causal_mask(words.shape[1], words.device), without_text(images.cache), layout.mask
+            )
         inputs = self.words(_copy(words, copy_sources(boxes, layout)))
         visible = (layout.box[:, None] <= layout.box[:, :, None]) & layout.mask[:, None]
         return self.decoder(inputs + self._slots(layout), visible[:, None], without_text(images.cache), layout.mask)
@@ -210,7 +177,7 @@ class BoFiCapModel(CaptionModel):
         states = {}
         if "na" in config.fill_modes or config.sa_inputs == "reveal":
             states["na"] = self._na_states(images, layout, tokens * revealed)
-        if "sa" in config.fill_modes and config.sa_inputs == "copy":
+        if "sa" in config.fill_modes and config.sa_inputs != "reveal":
             states["sa"] = self._sa_states(images, boxes, layout, tokens)
         scored = targets != PAD
         words = scored.sum().clamp(min=1)
@@ -219,6 +186,9 @@ class BoFiCapModel(CaptionModel):
         hidden = ~revealed[scored]  # a revealed word is no test for NA
 
         losses, log_probs = {"bounding": self.bounding(memory, boxes, hinted).sum()}, {}
+        if config.reads_words:
+            embedded = self.words(tokens, memory.candidates)
+            losses["sa_bounding"] = self.bounding.losses_after_words(states["sa"], embedded, layout, hinted).sum()
         for mode, each in states.items():
             log_probs[mode] = self.words.logits(each, memory.candidates, scored).float().log_softmax(-1)
             per_word = self.words.losses(log_probs[mode], targets[scored], config.label_smoothing)
@@ -268,8 +238,15 @@ class BoFiCapModel(CaptionModel):
             boxes = Boxes(boxes.types.repeat_interleave(samples, 0), boxes.lengths.repeat_interleave(samples, 0))
             layout = Layout.of(boxes)
             with self.without_gradients():
-                words, _ = self._fill_by_copying(images, boxes, layout, use_cache=True, sample=True)
-            chosen = self.words.log_probs(self._sa_states(images, boxes, layout, words), words, None)
+                if self.config.reads_words:
+                    words = (
+                        Writer(self, images.candidates, self.config.max_words, sample=True)
+                        .fill(boxes, images.cache)
+                        .tokens
+                    )
+                else:
+                    words, _ = self._fill_by_copying(images, boxes, layout, use_cache=True, sample=True)
+            chosen = self.words.log_probs(self._sa_states(images, boxes, layout, words), words, images.candidates)
             found["sa"] = Rollout(with_end(words), chosen.sum(1))
         return found
 
@@ -288,11 +265,18 @@ class BoFiCapModel(CaptionModel):
         limit, images = options.word_limit(self.config), self._start(memory)
         if options.boxes is not None:
             parsed = parse_rows(options.boxes, len(memory.states), self.config, limit)
-            unknown = [[word for box in row for word in box.unknown_words] for row in parsed]
             boxes = Boxes.from_parsed(parsed, memory.states.device)
-            return self._fill(images, boxes, options, fit=True)._replace(unknown_words=unknown)
+            return self._fill(images, boxes, options, fit=True)._replace(pins=list(map(pinned_words, parsed)))
 
         def caption(per_image: int, temperature: float | None) -> Decoded:
+            if options.mode == "sa" and self.config.reads_words:
+                fit = options.length is not None
+                writer = Writer(self, images.candidates, options.length or limit, fit, fit, temperature)
+                written = writer.write(memory, images.cache, per_image, all_steps=options.fixed_shapes)
+                boxes = Boxes.from_starts(
+                    written.box_starts, written.tokens != PAD, self.config.max_boxes, options.fixed_shapes
+                )
+                return self._spelled(images, boxes, written, options, fit)
             boxes = self.bounding.generate(
                 memory,
                 options.length or limit,
@@ -306,11 +290,20 @@ class BoFiCapModel(CaptionModel):
 
         if options.num_return_sequences == 1:
             return caption(1, options.temperature if options.do_sample else None)
-        return distinct_captions(caption, len(memory.states), options)
+
+        def texts(drawn: Decoded, is_usual: bool) -> list[Any]:
+            if not self.config.truth_head:
+                return [tuple(token for token in row if token != PAD) for row in drawn.sequences.tolist()]
+            rows = self.judged(drawn, memory, options).rows()
+            return [self.editor.row(row, self.wording(options, is_usual))["caption"] for row in rows]
+
+        return distinct_captions(caption, texts, len(memory.states), options)
 
     def _fill(self, images: _Images, boxes: Boxes, options: BoFiCapOptions, fit: bool) -> Decoded:
-        """A name of several words makes its box longer, or with `fit`, takes the place of other words in it."""
         limit = options.word_limit(self.config)
+        if options.mode == "sa" and self.config.reads_words:
+            written = Writer(self, images.candidates, limit, fit=fit).fill(boxes, images.cache)
+            return self._spelled(images, boxes, written, options, fit)
         layout = Layout.of(boxes, limit if options.fixed_shapes else None)
         if options.mode == "na":
             tokens, scores = self._fill_at_once(images, layout, boxes.pinned, fit)
@@ -318,11 +311,47 @@ class BoFiCapModel(CaptionModel):
             tokens, scores = self._fill_by_revealing(images, boxes, layout, fit)
         else:
             tokens, scores = self._fill_by_copying(images, boxes, layout, options.use_cache)
-        tokens, score, lengths = tokens * layout.mask, mean_scores(scores, layout.mask), boxes.lengths
+        token_scores = scores[..., None]
+        if self.config.truth_head:
+            tokens, token_scores = self._second_pass(images, boxes, layout, tokens, fit)
+        written = Written(tokens * layout.mask, layout.type * (layout.before == 0) * layout.mask, scores, token_scores)
+        return self._spelled(images, boxes, written, options, fit)
+
+    def _second_pass(
+        self, images: _Images, boxes: Boxes, layout: Layout, tokens: Tensor, fit: bool
+    ) -> tuple[Tensor, Tensor]:
+        """Score each token for the truth head as if it were not known, though it be pinned.
+
+        A model that reads words scores it after those before it, and mends one that does not go with them.
+        """
+        assert images.candidates is not None
+        if not self.config.reads_words:
+            return scored_tokens(
+                tokens,
+                self._logits(images, layout, self._na_states(images, layout, None), fit),
+                images.candidates.banned,
+            )
+        logits = self._logits(images, layout, self._sa_states(images, boxes, layout, tokens), fit)
+        best, best_score = choose_words(logits)
+        is_unlikely = logits.float().log_softmax(2).gather(2, tokens[..., None])[..., 0] < best_score + math.log(
+            _UNLIKELY
+        )
+        is_free = layout.mask if boxes.pinned is None else boxes.pinned == PAD
+        return scored_tokens(best.where(is_unlikely & is_free, tokens), logits, images.candidates.banned)
+
+    def _spelled(self, images: _Images, boxes: Boxes, written: Written, options: BoFiCapOptions, fit: bool) -> Decoded:
+        """A name of several words makes its box longer, or with `fit`, takes the place of other words in it."""
+        tokens, lengths, limit = written.tokens, boxes.lengths, options.word_limit(self.config)
+        layout = Layout.of(boxes, tokens.shape[1])
+        score = mean_scores(written.log_probs, layout.mask)
         if images.candidates is None:
             return Decoded(tokens, score, boxes.types, lengths)
 
-        words = self.spell(tokens, images.candidates, tokens.shape[1] if fit else limit, fit)
+        words, word_scores = self.spell(tokens, images.candidates, tokens.shape[1] if fit else limit, fit), None
+        if self.config.truth_head:
+            word_scores = per_word(
+                written.token_scores, tokens, images.candidates, self.config.vocab_size, words.shape[1], fit
+            )
         if boxes.pinned is not None:
             words = words.where(boxes.pinned == PAD, boxes.pinned)
         if not fit:
@@ -330,15 +359,16 @@ class BoFiCapModel(CaptionModel):
             counts = counts.cumsum(1).clamp(max=limit) - (counts.cumsum(1) - counts).clamp(max=limit)
             in_box = layout.box[:, None] == torch.arange(lengths.shape[1], device=lengths.device)[:, None]
             lengths = (counts[:, None] * in_box).sum(2)
-        return Decoded(words, score, boxes.types, lengths)
+        return Decoded(words, score, boxes.types, lengths, word_scores=word_scores)
 
     def _fill_at_once(self, images: _Images, layout: Layout, shown: Tensor | None, fit: bool) -> tuple[Tensor, Tensor]:
-        logits = self.words.logits(self._na_states(images, layout, shown), images.candidates)
+        return self._choose(self._logits(images, layout, self._na_states(images, layout, shown), fit), layout, shown)
+
+    def _logits(self, images: _Images, layout: Layout, states: Tensor, fit: bool) -> Tensor:
+        logits = self.words.logits(states, images.candidates)
         if fit and images.candidates is not None:
-            room = torch.where(layout.after == 0, layout.before.clamp(min=1), 1)  # a box keeps its first word
-            too_long = per_row(images.candidates.lengths, len(room))[:, None] > room[..., None]
-            logits = logits.masked_fill(F.pad(too_long.long(), (self.config.vocab_size, 0)) > 0, NEVER)
-        return self._choose(logits, layout, shown)
+            return without_long_names(logits, images.candidates, layout.before, layout.after)
+        return logits
 
     def _choose(self, logits: Tensor, layout: Layout, pinned: Tensor | None) -> tuple[Tensor, Tensor]:
         if self.config.names is None:

@@ -97,7 +97,8 @@ class NamesEncoder(nn.Module):
 
     def forward(self, features: Tensor, mask: Tensor | None = None) -> Memory:
         photos = F.normalize(features[:, 0], dim=1)
-        scores, names = (self.similarities(photos, self.embeddings) + self.bonus).topk(self.config.num_names)
+        all_scores = self.similarities(photos, self.embeddings) + self.bonus
+        scores, names = all_scores.topk(self.config.num_names)
         spellings = self.spellings[names]  # (images, names, 2, words)
         lengths = (spellings != PAD).sum(3)
 
@@ -116,8 +117,16 @@ class NamesEncoder(nn.Module):
         keys, inputs = pointers.reshape(len(states), 2 * self.config.num_names, 2, -1).unbind(2)
         spellings, lengths = spellings.flatten(1, 2), lengths.flatten(1)
         is_word = (lengths == 1) & (spellings[..., 0] < self.config.common_words)
-        candidates = Candidates(photos, names, scores, likeness, spellings, lengths, is_word, keys, inputs)
+        candidates = Candidates(photos, names, scores, likeness, spellings, lengths, is_word, keys, inputs, all_scores)
         return Memory(states, None, candidates)
+
+    def ban(self, memory: Memory, banned: Tensor) -> Memory:
+        """`banned` has a flag for each word of the vocabulary, and then for each name."""
+        assert memory.candidates is not None
+        size = self.config.vocab_size
+        forms = banned[size:][memory.candidates.names][..., None].expand(-1, -1, 2).flatten(1)
+        tokens = torch.cat([banned[:size].expand(len(forms), -1), forms], dim=1)
+        return memory._replace(candidates=memory.candidates._replace(banned=tokens))
 
     def _name_states(self, meanings: Tensor, scores: Tensor, likeness: Tensor, lengths: Tensor) -> Tensor:
         """Each name's meaning, how well it fits the photo, and its shape: (images, names, width)."""

@@ -1,5 +1,6 @@
 """The arguments of `generate`: gathered from the call and the generation config, then checked."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -7,6 +8,7 @@ from transformers import GenerationConfig
 
 from .configuration import CaptionConfig
 from .errors import InputError
+from .wording import check_wording
 
 MAX_CAPTIONS = 1000  # beams, or captions an image
 
@@ -41,7 +43,14 @@ def _saved_settings(config: GenerationConfig) -> dict[str, Any]:
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """What every family takes. A family adds its own in a subclass; any other argument is an error."""
+    """What every family takes. A family adds its own in a subclass; any other argument is an error.
+
+    Args:
+        keywords: Give at most this many keywords, the surest first.
+        detail: "brief" for the subject alone, "normal" for all that is sure, or "full" for the whole draft.
+        without: Words and names that no caption or keyword may hold, in the singular or the plural.
+        neutral: Say "a person" and "a child", and make no guess at gender.
+    """
 
     max_new_tokens: int | None = None
     do_sample: bool = False
@@ -50,11 +59,15 @@ class Options:
     use_cache: bool = True
     return_dict_in_generate: bool = False
     keywords: int = 0
+    detail: str | None = None
+    without: Sequence[str] | None = None
+    neutral: bool = False
 
     def __post_init__(self) -> None:
         check_count("max_new_tokens", self.max_new_tokens)
         check_count("num_return_sequences", self.num_return_sequences, most=MAX_CAPTIONS)
         check_count("keywords", self.keywords, least=0)
+        check_wording(self.detail, self.without, self.neutral)
         if not self.temperature > 0:
             raise InputError(f"temperature must be above 0, not {self.temperature!r}.")
         if self.temperature != 1 and not self.do_sample:
@@ -77,6 +90,8 @@ class Options:
         """Refuse what a model of this config cannot do."""
         if self.keywords and config.names is None:
             raise InputError("This model has a closed vocabulary, and so no keywords: use the default model.")
+        if (self.detail or self.without or self.neutral) and not config.truth_head:
+            raise InputError("detail, without and neutral need a model with a truth head: use the default model.")
 
     @classmethod
     def gather(cls, model_name: str, config: GenerationConfig, arguments: dict[str, Any]) -> Self:

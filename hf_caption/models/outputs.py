@@ -1,7 +1,7 @@
 """What a model's `forward`, `generate` and rollouts return."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from torch import Tensor
 from transformers.utils import ModelOutput
@@ -25,7 +25,8 @@ class GenerateOutput(ModelOutput):
     """Padded token ids, each caption's mean log-probability a token, and for BoFiCap its boxes as text.
 
     An open vocabulary adds, for each caption: `trust`, the chance that it is true; `review`, true where a person
-    should look; the picture's `kinds`; and the `keywords`, if they were asked for.
+    should look; the picture's `kinds`; the `keywords`, if they were asked for; and its `phrases`, each with its
+    `text` and `trust`.
     """
 
     sequences: Tensor
@@ -36,6 +37,7 @@ class GenerateOutput(ModelOutput):
     review: Tensor | None = None
     kinds: list[str] | None = None
     keywords: list[list[str]] | None = None
+    phrases: list[list[dict[str, Any]]] | None = None
 
 
 class Decoded(NamedTuple):
@@ -46,11 +48,24 @@ class Decoded(NamedTuple):
     box_types: Tensor | None = None
     box_lengths: Tensor | None = None  # in words
     attentions: Tensor | None = None
-    unknown_words: list[list[str]] | None = None  # the pinned words that each row's unknown tokens stand for
+    pins: list[dict[int, str]] | None = None  # each row's pinned words as they were typed, by their places
     trust: Tensor | None = None
     review: Tensor | None = None
     kinds: Tensor | None = None  # places in KINDS
-    keywords: Tensor | None = None  # places in the model's names, the surest first, and -1 for none
+    keywords: Tensor | None = None  # places in the model's names, and -1 for none
+
+    # For a truth head, and from it.
+    word_scores: Tensor | None = None  # (rows, words, 3), as `scored_tokens` gives them
+    word_trust: Tensor | None = None  # (rows, words)
+    keyword_trust: Tensor | None = None
+    description: Tensor | None = None  # places in the model's descriptions
+    description_trust: Tensor | None = None
+
+    def rows(self) -> list[dict[str, Any]]:
+        """Each caption's fields as plain numbers and lists."""
+        given = {name: value for name, value in self._asdict().items() if value is not None}
+        columns = [value if isinstance(value, list) else value.tolist() for value in given.values()]
+        return [dict(zip(given, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
 class Rollout(NamedTuple):

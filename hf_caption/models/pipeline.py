@@ -10,7 +10,8 @@ from .errors import InputError
 from .images import open_image
 from .processing import CaptionProcessor
 
-_DETAILS = {"boxes": "boxes", "trust": "trust", "review": "review", "kind": "kinds", "keywords": "keywords"}
+_DETAILS = {"boxes": "boxes", "trust": "trust", "review": "review", "kind": "kinds"}
+_DETAILS |= {"phrases": "phrases", "keywords": "keywords"}
 
 
 def describe(output: Any, processor: CaptionProcessor, images: int) -> list[list[dict[str, Any]]]:
@@ -36,7 +37,7 @@ class CaptionPipeline(Pipeline):
     """Captions a path, URL or PIL image, or a list of them: `[{"generated_text": ...}]` for each.
 
     Arguments of `generate`, such as `mode` and `boxes`, go in directly or in `generate_kwargs`.
-    `return_details=True` adds each caption's `confidence` and `boxes`, and its `trust`, `review` and `kind`.
+    `return_details=True` adds each caption's `confidence` and `boxes`, and its `trust`, `review`, `kind` and `phrases`.
     """
 
     processor: CaptionProcessor

@@ -94,7 +94,11 @@ def _run_layer(
 
 
 def run_reduced(
-    model: Any, pixel_values: Tensor, kept_patches: Sequence[int] = (), keep_grid: bool = True
+    model: Any,
+    pixel_values: Tensor,
+    kept_patches: Sequence[int] = (),
+    keep_grid: bool = True,
+    registers_apart: bool = True,
 ) -> BaseModelOutputWithPooling:
     """For each patch, the output of the token that it has joined. The summary reads the registers too.
 
@@ -103,7 +107,8 @@ def run_reduced(
     """
     project = model.embeddings.patch_embedding
     patches = project(pixel_values)
-    registers, positions = resized_positions(model.embeddings.position_embedding.weight.float(), patches.shape[-1])
+    table = model.embeddings.position_embedding.weight.float()
+    registers, positions = resized_positions(table, patches.shape[-1]) if registers_apart else (table[:0], table)
     tokens = [(registers + project.bias).expand(len(patches), -1, -1), patches.flatten(2).mT + positions]
     states = torch.cat(tokens, dim=1).to(model.dtype)
     sizes, merges = torch.ones_like(states[..., :1]), []

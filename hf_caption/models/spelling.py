@@ -43,12 +43,8 @@ def word_counts(tokens: Tensor, candidates: Candidates, vocab_size: int) -> Tens
     return torch.where(tokens < vocab_size, (tokens != PAD).long(), lengths)
 
 
-def to_words(tokens: Tensor, candidates: Candidates, encoder: NamesEncoder, width: int, fit: bool = False) -> Tensor:
-    """Word ids (rows, width), with each name spelled out and each "a" in the form that its next word needs.
-
-    With `fit`, a name of several words takes the place of the words before it, so that the length stays the same.
-    """
-    size = encoder.config.vocab_size
+def _spelled(tokens: Tensor, candidates: Candidates, size: int, fit: bool) -> tuple[Tensor, Tensor]:
+    """The words (rows, positions, longest name) of each token, and which of them stand in the caption."""
     forms, is_name = (tokens - size).clamp(min=0), tokens >= size
     spellings = per_row(candidates.spellings, len(tokens))
     longest = spellings.shape[-1]
@@ -60,7 +56,28 @@ def to_words(tokens: Tensor, candidates: Candidates, encoder: NamesEncoder, widt
         first = position + 1 - keep.sum(2)  # where each token's words will begin
         replaced = (position[:, None] < position) & (first[:, None] <= position[:, None])
         keep = keep & ~replaced.any(2, keepdim=True)
+    return words, keep
 
+
+def per_word(
+    values: Tensor, tokens: Tensor, candidates: Candidates, size: int, width: int, fit: bool = False
+) -> Tensor:
+    """From each token's values (rows, positions, values) to those of each of the words that `to_words` gives."""
+    words, keep = _spelled(tokens, candidates, size, fit)
+    positions = torch.arange(tokens.shape[1], device=tokens.device)[:, None].expand(words.shape)
+    source = compact(positions.flatten(1), keep.flatten(1), width)
+    return values.gather(1, source[..., None].expand(-1, -1, values.shape[2]))
+
+
+def to_words(tokens: Tensor, candidates: Candidates, encoder: NamesEncoder, width: int, fit: bool = False) -> Tensor:
+    """Word ids (rows, width), with each name spelled out and each "a" in the form that its next word needs.
+
+    With `fit`, a name of several words takes the place of the words before it, so that the length stays the same.
+    """
+    size = encoder.config.vocab_size
+    forms, is_name = (tokens - size).clamp(min=0), tokens >= size
+    words, keep = _spelled(tokens, candidates, size, fit)
+    longest = words.shape[2]
     has_plural = per_row(candidates.lengths, len(tokens)).gather(1, forms // 2 * 2 + 1) > 0
     uncounted = is_name & ((forms % 2 == 1) | ~has_plural)
     uncounted = F.pad(uncounted[..., None].long(), (0, longest - 1)).flatten(1)

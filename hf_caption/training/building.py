@@ -24,7 +24,18 @@ from .recipe import Recipe
 
 ModelAndProcessor = tuple[CaptionModel, CaptionProcessor]
 _DERIVED = {"vision_config", "backbone_name", "backbone_revision", "feature_size", "vocab_size", "vocabulary"}
-_DERIVED |= {"names", "descriptions", "common_words", "tuned_backbone", "pad_token_id", "bos_token_id", "eos_token_id"}
+_DERIVED |= {
+    "names",
+    "truth_head",
+    "word_classes",
+    "thresholds",
+    "descriptions",
+    "common_words",
+    "tuned_backbone",
+    "pad_token_id",
+    "bos_token_id",
+    "eos_token_id",
+}
 
 
 def make_config(settings: dict[str, Any], **derived: Any) -> CaptionConfig:
@@ -41,10 +52,17 @@ def make_config(settings: dict[str, Any], **derived: Any) -> CaptionConfig:
         raise InputError(f"The recipe's model is wrong: {error.__cause__ or error}") from None
 
 
-def new_model(recipe: Recipe, captions: Sequence[Sequence[str]], regions: RegionFiles | None) -> ModelAndProcessor:
+def new_model(
+    recipe: Recipe,
+    captions: Sequence[Sequence[str]],
+    regions: RegionFiles | None,
+    descriptions: list[str] | None = None,
+) -> ModelAndProcessor:
     """Fresh weights, over the pretrained backbone or for region features, with the vocabulary of these captions."""
     vocabulary = build_vocabulary(captions, recipe.min_word_count, recipe.min_vocabulary)
-    words = {"vocabulary": vocabulary} if recipe.names is None else open_settings(recipe.names, vocabulary)
+    words = (
+        {"vocabulary": vocabulary} if recipe.names is None else open_settings(recipe.names, vocabulary, descriptions)
+    )
     configure = partial(make_config, recipe.model, vocab_size=len(words["vocabulary"]), **words)
     tokenizer = make_tokenizer(words["vocabulary"])
     if recipe.backbone is None:

@@ -16,13 +16,14 @@ from torch.optim import Optimizer
 
 from ..files import PathLike, atomically
 from ..models.errors import InputError
-from .recipe import Recipe
+from ..models.folders import give_usual_mode
+from .recipe import Recipe, Stage
 
 logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 # These may change when a run resumes.
-_FREE_SETTINGS = {"checkpoint_minutes", "tensorboard", "finetune_with", "license", "refine_names"}
+_FREE_SETTINGS = {"checkpoint_minutes", "tensorboard", "finetune_with", "license", "refine_names", "thresholds"}
 
 
 def _flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -103,7 +104,9 @@ class Checkpoint:
             return
         new = self._binding(settings, self.progress.stage)
         # A setting that a later release adds has its default in a resumed run, so only the model's can be new.
-        keys = [*old, *(key for key in new if key.startswith(("model.", "generation.")) and key not in old)]
+        # One that a release has dropped no longer binds.
+        keys = [key for key in old if not key.startswith("stages.") or key.rpartition(".")[2] in Stage.model_fields]
+        keys += [key for key in new if key.startswith(("model.", "generation.")) and key not in old]
         changed = [
             f"{key} was {old.get(key)!r} and is now {new.get(key)!r}" for key in keys if old.get(key) != new.get(key)
         ]
@@ -127,6 +130,7 @@ class Checkpoint:
         try:
             with atomically(self.path, sync=True) as scratch:
                 save_file(tensors, scratch, metadata)
+                give_usual_mode(scratch)
         except (OSError, SafetensorError) as error:
             raise OSError(
                 f"Cannot write {self.path} ({error}). The last checkpoint is kept: free space and run again."

@@ -13,6 +13,7 @@ from accelerate.state import AcceleratorState
 from filelock import FileLock, Timeout
 
 from ..devices import choose_device
+from ..inference.sessions import limit_torch_threads
 from ..models.errors import InputError
 from .checkpoint import Checkpoint
 from .recipe import Recipe
@@ -42,6 +43,7 @@ def compute_dtype(accelerator: Accelerator) -> torch.dtype:
 def make_accelerator(recipe: Recipe, output: Path, device: str | None = None) -> Iterator[Accelerator]:
     if recipe.tensorboard and find_spec("tensorboard") is None:
         raise ImportError("The recipe logs to TensorBoard, which is not installed. Run: pip install tensorboard")
+    limit_torch_threads()
     where = choose_device(device)
     if device is not None:
         PartialState._reset_state()
@@ -49,7 +51,7 @@ def make_accelerator(recipe: Recipe, output: Path, device: str | None = None) ->
             torch.cuda.set_device(where)
     AcceleratorState._reset_state()  # it is a singleton, which would hold an earlier run's precision
     accelerator = Accelerator(
-        cpu=device is not None and where.type == "cpu",
+        cpu=where.type == "cpu" and (device is not None or torch.accelerator.is_available()),  # else it takes MPS
         mixed_precision=_mixed_precision(recipe.precision, output, where),
         log_with="tensorboard" if recipe.tensorboard else None,
         project_dir=output / "training",

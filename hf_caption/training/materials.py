@@ -6,10 +6,12 @@ import random
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
 from datasets import Dataset, DatasetDict, Image
 
 from ..data.features import FeatureCache
+from ..data.judged import Judged
 from ..data.labels import LabelledPhoto, read_labelled
 from ..data.loading import load_splits
 from ..data.records import Choices
@@ -27,6 +29,8 @@ from .recipe import Recipe
 
 logger = logging.getLogger(__name__)
 
+Photo = TypeVar("Photo", LabelledPhoto, Judged)
+
 
 @dataclass
 class Materials:
@@ -36,7 +40,7 @@ class Materials:
     photos: list[LabelledPhoto] = field(default_factory=list)
     validation_photos: list[LabelledPhoto] = field(default_factory=list)
     held_out: list[str] = field(default_factory=list)  # the classes whose photos are left out of training
-    held_out_photos: list[LabelledPhoto] = field(default_factory=list)
+    judged: list[Judged] = field(default_factory=list)
 
     def captions(self, recipe: Recipe) -> list[Caption]:
         """All that the vocabulary is made from."""
@@ -62,9 +66,7 @@ def split_captions(groups: Iterable[Sequence[str]], recipe: Recipe) -> list[list
     return [[each for each in group if each and not (recipe.names and guesses_about_people(each))] for group in split]
 
 
-def cached_photos(
-    photos: Sequence[LabelledPhoto], cache: FeatureCache | RegionFiles
-) -> tuple[list[LabelledPhoto], list[Path]]:
+def cached_photos(photos: Sequence[Photo], cache: FeatureCache | RegionFiles) -> tuple[list[Photo], list[Path]]:
     """The photos that can be read, and the file of each one's features."""
     present = [photo for photo in photos if photo.image.is_file()]
     if len(present) < len(photos):
@@ -118,7 +120,6 @@ def _load_photos(materials: Materials, source: Path, recipe: Recipe) -> None:
     labels = {" | ".join(photo.names) for photo in photos}
     left_out = {label for label in labels if materials.held_out and _is_one_of(label, materials.held_out)}
     materials.photos = [photo for photo in photos if " | ".join(photo.names) not in left_out]
-    materials.held_out_photos = [photo for photo in photos if " | ".join(photo.names) in left_out]
 
 
 def _is_one_of(label: str, classes: list[str]) -> bool:

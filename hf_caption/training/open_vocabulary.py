@@ -1,7 +1,7 @@
 """Make an open vocabulary from a recipe's list of names, and find those names in captions."""
 
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from ..data.trees import Caption
 from ..files import read_text
 from ..hub.names import description_prompt, embed_texts, name_entries, name_prompt
 from ..metrics.truth import holds
+from ..models.english import ROLES
 from ..models.errors import InputError
 from ..models.lexicon import split_description, split_name, words_of
 from ..models.modeling_base import CaptionModel
@@ -20,27 +21,36 @@ from ..models.tokens import BYTE_TOKENS
 _LISTS = Path(__file__).parent / "names"
 
 
-def open_settings(names: str, common: list[str]) -> dict[str, Any]:
+def open_settings(names: str, common: list[str], descriptions: list[str] | None = None) -> dict[str, Any]:
     """The config's settings for a bundled list of names, or a file of them, beside these `common` tokens."""
     path = _LISTS / "everyday.txt" if names == "everyday" else Path(names)
     if not path.is_file():
         raise InputError(f"The recipe's names must be everyday or a text file, and {names!r} is neither.")
     entries = name_entries(read_text(path).lower().splitlines())
     kinds = yaml.safe_load((_LISTS / "non-photos.yaml").read_text(encoding="utf-8"))
-    descriptions = [f"{kind}|{caption}" for kind, captions in kinds.items() for caption in captions]
+    descriptions = descriptions or [f"{kind}|{caption}" for kind, captions in kinds.items() for caption in captions]
     words = words_of([*entries, *(split_description(entry)[1] for entry in descriptions), "a an some"])
     vocabulary = list(dict.fromkeys([*common, *words, *BYTE_TOKENS]))
-    return {"names": entries, "descriptions": descriptions, "vocabulary": vocabulary, "common_words": len(common)}
+    return {
+        "names": entries,
+        "descriptions": descriptions,
+        "vocabulary": vocabulary,
+        "common_words": len(common),
+        "truth_head": True,
+    }
 
 
-def embed_names(model: CaptionModel) -> None:
+def embed_names(model: CaptionModel, has_names: bool = False) -> None:
+    """Embed the descriptions, and the names unless it `has_names` from another model. No role is ever retrieved."""
     config = model.config
-    assert config.names and config.descriptions and config.backbone_name and model.judge is not None
-    prompts = [*map(name_prompt, config.names), *map(description_prompt, config.descriptions)]
-    embeddings = embed_texts(prompts, config.backbone_name, config.backbone_revision)
-    model.encoder.embeddings.copy_(embeddings[: len(config.names)])
-    model.encoder.bonus.zero_()
-    model.judge.embeddings.copy_(embeddings[len(config.names) :])
+    assert config.names and config.descriptions and config.backbone_name
+    embed = partial(embed_texts, backbone=config.backbone_name, revision=config.backbone_revision)
+    model.judge.embeddings.copy_(embed(list(map(description_prompt, config.descriptions))))
+    if not has_names:
+        model.encoder.embeddings.copy_(embed(list(map(name_prompt, config.names))))
+        model.encoder.bonus.zero_()
+    roles = [index for index, entry in enumerate(config.names) if split_name(entry)[0].split()[-1] in ROLES]
+    model.encoder.bonus[roles] = -1.0
 
 
 @cache

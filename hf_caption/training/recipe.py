@@ -40,6 +40,7 @@ class Stage(_Settings):
     swapped_texts: float = Field(0.0, ge=0)
     teacher_texts: float = Field(0.0, ge=0)
     teacher_swapped_texts: float = Field(0.0, ge=0)
+    named_passes: int = Field(0, ge=0)
     photo_passes: int = Field(0, ge=0)
     reranked: int = Field(0, ge=0)
     other_lengths: float = Field(0.0, ge=0)
@@ -49,7 +50,6 @@ class Stage(_Settings):
     fault_penalty: float = Field(0.0, ge=0)
     slip_penalty: float = Field(0.0, ge=0)
     novelty_penalty: float = Field(0.0, ge=0)
-    filler_penalty: float = Field(0.0, ge=0)
     invention_penalty: float = Field(0.0, ge=0)
 
     @property
@@ -67,6 +67,7 @@ class Recipe(_Settings):
     photo_sources: list[str] | None = None
     held_out_classes: int = Field(0, ge=0)
     refine_names: float = Field(0.0, ge=0)
+    thresholds: dict[str, float] = {}
     teacher: str | None = None
     start_from: str | None = None
     shrink_from: str | None = None
@@ -89,7 +90,9 @@ class Recipe(_Settings):
         if (needs_texts and not has_texts) or (needs_photos and not has_photos):
             flag = "--texts" if needs_texts and not has_texts else "--photos"
             raise InputError(f"This recipe also learns from {flag}: give them, or choose another recipe.")
-        takes_photos = needs_photos or needs_texts or self.shrink_from is not None
+        takes_photos = (
+            needs_photos or needs_texts or any(each.named_passes for each in stages) or self.shrink_from is not None
+        )
         if (has_texts and not needs_texts) or (has_photos and not takes_photos):
             flag = "--texts" if has_texts and not needs_texts else "--photos"
             raise InputError(f"No stage of this recipe learns from {flag}: leave them out, or use boficap-open.")

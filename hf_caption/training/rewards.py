@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from ..metrics.cider import Cider, Texts, token_hash
-from ..metrics.fluency import dangles, repeats, slips, without_filler
+from ..metrics.fluency import dangles, repeats, slips
 from ..metrics.tokenizer import tokenize
 from ..metrics.truth import coco_objects
 from ..models.tokens import EOS, PAD, SPECIAL_TOKENS
@@ -34,7 +34,7 @@ class Targets(NamedTuple):
 class Reward(nn.Module):
     """CIDEr-D against an example's captions, with the end token counted as a word.
 
-    The stage's penalties are taken off it: for faults, for runs of words that no caption holds, for filler, and for
+    The stage's penalties are taken off it: for faults, for runs of words that no caption holds, and for
     objects that none of the image's captions mentions.
     """
 
@@ -64,7 +64,7 @@ class Reward(nn.Module):
         rewards = targets.weights[:, None] * self.cider(texts, targets.references)
         if stage.novelty_penalty:
             rewards -= stage.novelty_penalty * self.cider.novel_runs(texts).view_as(rewards)
-        if stage.fault_penalty or stage.slip_penalty or stage.filler_penalty or stage.invention_penalty:
+        if stage.fault_penalty or stage.slip_penalty or stage.invention_penalty:
             by_image = zip(samples.tolist(), targets.objects, strict=True)  # only here does the host wait
             rewards -= rewards.new_tensor([self._penalties(*image) for image in by_image])
         return rewards
@@ -80,8 +80,6 @@ class Reward(nn.Module):
         penalty = stage.fault_penalty * (repeats(words) + dangles(words))
         if stage.slip_penalty:
             penalty += stage.slip_penalty * slips(words)
-        if stage.filler_penalty:
-            penalty += stage.filler_penalty * (len(words) - len(without_filler(words)))
         if stage.invention_penalty:
             penalty += stage.invention_penalty * len(coco_objects().mentioned(" ".join(words)) - objects)
         return penalty

@@ -9,16 +9,17 @@ from typing import Any
 
 from accelerate import Accelerator
 
+from ..data.judged import read_judged
 from ..data.records import Choices
 from ..files import PathLike
 from ..hub.publishing import check_destination, push
 from ..models.configuration import CaptionConfig
 from ..models.errors import InputError
 from .building import make_config
-from .calibration import fit_judge
 from .checkpoint import Checkpoint, run_settings
 from .machine import claimed, make_accelerator
 from .materials import Materials, load_materials
+from .migration import renew_judge
 from .objectives import make_objective
 from .output import write_model
 from .recipe import Recipe, load_recipe, recipe_names
@@ -28,6 +29,7 @@ from .sources import stage_examples
 from .stages import StageRunner
 from .student import Student
 from .teacher import Teacher
+from .truth import fit_truth_head
 from .validation import Validation
 
 logger = logging.getLogger(__name__)
@@ -43,6 +45,7 @@ _SHARED_WITH_TEACHER = (
     "min_vocabulary",
     "names",
     "refine_names",
+    "thresholds",
     "checkpoint_minutes",
 )
 
@@ -65,6 +68,7 @@ def train(
     caption_column: str | None = None,
     texts: PathLike | Sequence[PathLike] = (),
     photos: PathLike | None = None,
+    judged: PathLike | None = None,
     device: str | None = None,
 ) -> Path:
     """Train a model, or resume its training, and return `output`, which then holds the best checkpoint as a model.
@@ -78,6 +82,8 @@ def train(
         features: Region features, for a recipe with no backbone: a TSV file, or a folder of TSV, .npy or .npz files.
         texts: For an open vocabulary, tables of captions that have no photos.
         photos: For an open vocabulary, a table of photos that have labels or nothing, or a folder of such tables.
+        judged: For an open vocabulary, a table of its drafts in which the false words are marked. `trust` is fitted to
+            them, and their photos are left out of training. They are looked for in `images`, or beside the table.
         device: Where to train; a GPU if there is one, unless given.
     """
     overrides, folder = dict(overrides or {}), Path(output)
@@ -87,7 +93,7 @@ def train(
     if from_model is None and settings.shrink_from is None:
         if not settings.model:
             raise InputError(f"The recipe {os.fspath(recipe)} describes no model: name one to tune with --from-model.")
-        make_config(settings.model)  # a typo should not wait for the data
+        make_config(settings.model, thresholds=settings.thresholds)  # a typo should not wait for the data
     elif from_model is not None and (fixed := [k for k in overrides if k.split(".")[0] in _FIXED_WHEN_FINETUNING]):
         raise InputError(f"{fixed[0]} cannot be set when fine-tuning: the model keeps its own.")
     if not (_as_list(data) or photos is not None):
@@ -95,6 +101,10 @@ def train(
     settings.check_sources(has_texts=bool(_as_list(texts)), has_photos=photos is not None)
     choices = Choices(image_column, caption_column)
     materials = load_materials(settings, _as_list(data), _as_list(texts), photos, features, images, choices)
+    if judged is not None:
+        if settings.names is None or from_model is not None:
+            raise InputError("--judged is for a new model with an open vocabulary: leave it out.")
+        materials.judged = read_judged(judged, images)
 
     with make_accelerator(settings, folder, device) as accelerator, claimed(folder, accelerator):
         if settings.shrink_from is None:
@@ -119,6 +129,7 @@ def _run(
     teacher = Teacher(student, lambda: _trained_teacher(student, overrides))
     validation = Validation(student)
     checkpoint = Checkpoint.open(output / "training" / "checkpoint.safetensors")
+    renew_judge(checkpoint, student.model)
     settings = run_settings(recipe, from_model, accelerator.mixed_precision, student.data_digest())
     stages = checkpoint.stages_left(recipe, settings)
     if from_model is None and not checkpoint.progress.settings:
@@ -133,7 +144,7 @@ def _run(
         runner.run(name, make_objective(recipe.stages[name], student, examples), examples)
     student.model.load_trained_state(checkpoint.best)
     refine_names(student)
-    judge = fit_judge(student, validation) if from_model is None else {}
+    judge = fit_truth_head(student, validation) if from_model is None else {}
     if accelerator.is_main_process:
         facts = materials.record() | {"judge": judge, "from_model": from_model and Path(from_model).name}
         write_model(student.model, student.processor, output, recipe, checkpoint.progress, facts)

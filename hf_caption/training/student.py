@@ -12,6 +12,7 @@ from ..data.regions import RegionFiles
 from ..data.splits import CachedSplit, cache_split, choose_split, feature_source
 from ..files import PathLike
 from ..inference.runtime import use_backend
+from ..models.configuration import CaptionConfig
 from ..models.errors import InputError
 from .alignment import align
 from .building import ModelAndProcessor, grown_model, inherit, new_model
@@ -20,7 +21,7 @@ from .collator import CaptionCollator
 from .imagining import Imaginer
 from .machine import compute_dtype
 from .materials import Materials, cached_photos, split_captions
-from .migration import starting_model
+from .migration import earlier_descriptions, starting_model
 from .open_vocabulary import embed_names
 from .recipe import Recipe
 
@@ -34,7 +35,9 @@ class Student:
         self.recipe, self.materials, self.output, self.accelerator = recipe, materials, output, accelerator
         torch.manual_seed(recipe.seed)
         if from_model is None:
-            self.model, self.processor = new_model(recipe, materials.captions(recipe), materials.regions)
+            self.model, self.processor = new_model(
+                recipe, materials.captions(recipe), materials.regions, earlier_descriptions(output)
+            )
         else:
             start = starting_model(from_model, output)
             self.model, self.processor = grown_model(start, recipe, materials.captions(recipe))
@@ -45,9 +48,15 @@ class Student:
 
         self.cache = self.feature_source((self.model, self.processor))
         splits = self.training_splits(self.cache)
-        self.features = [path for split in splits for path in split.features]  # of the captioned photos
-        self.captions = split_captions((group for split in splits for group in split.captions), recipe)
-        self.photos, self.photo_features = cached_photos(materials.photos, self.cache)  # those without captions
+        judged = zip(*cached_photos(materials.judged, self.cache), strict=True)
+        self.judged = [photo._replace(image=path) for photo, path in judged]  # for the truth head alone
+        held_out = {photo.image for photo in self.judged}
+        pairs = [pair for split in splits for pair in zip(split.features, split.captions, strict=True)]
+        pairs = [(path, group) for path, group in pairs if path not in held_out]
+        self.features = [path for path, _ in pairs]  # of the captioned photos
+        self.texts = [text for _, group in pairs for text in group]  # as they were written
+        self.captions = split_captions((group for _, group in pairs), recipe)
+        self.photos, self.photo_features = cached_photos(materials.photos, self.cache)  # those of the table of labels
 
     def _check_stages(self) -> None:
         for name, stage in self.recipe.stages.items():
@@ -55,7 +64,7 @@ class Student:
                 raise InputError(f"The stage {name} has scheduled_sampling, which needs an autoregressive model.")
             if stage.transform and self.materials.regions is not None:
                 raise InputError(f"The stage {name} has a transform, which needs photos and not region features.")
-            if (stage.reads_texts or stage.photo_passes) and self.model.config.names is None:
+            if (stage.reads_texts or stage.photo_passes or stage.named_passes) and self.model.config.names is None:
                 raise InputError(f"The stage {name} learns without captioned photos, which needs an open vocabulary.")
 
     def feature_source(self, reader: ModelAndProcessor) -> FeatureCache | RegionFiles:
@@ -67,7 +76,9 @@ class Student:
 
     def features_for(self, reader: ModelAndProcessor) -> list[Path]:
         """The features of the captioned photos, as another model sees them."""
-        return [path for split in self.training_splits(self.feature_source(reader)) for path in split.features]
+        source = self.feature_source(reader)
+        held_out = set(cached_photos(self.materials.judged, source)[1])
+        return [path for split in self.training_splits(source) for path in split.features if path not in held_out]
 
     def data_digest(self) -> str:
         content: list[object] = [[path.stem for path in self.features], self.captions]
@@ -84,7 +95,9 @@ class Student:
         if not model.config.on_grid:
             return
         if model.config.names is not None:
-            embed_names(model)
+            embed_names(model, has_names := source is not None and self._keeps_names_of(source[0].config))
+            if has_names:  # with the means that they were fitted to
+                return
         photos = self.features + self.photo_features
         sample = random.Random(0).sample(photos, min(_CALIBRATION_IMAGES, len(photos)))
         encoder.calibrate(torch.stack([load_features(path) for path in sample]))
@@ -93,6 +106,10 @@ class Student:
         same_grid = encoder.positions.weight.is_same_size(source[0].encoder.positions.weight)
         if same_grid and (theirs := self.features_for(source)) != self.features:
             align(encoder, source[0].encoder, self.features, theirs)
+
+    def _keeps_names_of(self, other: CaptionConfig) -> bool:
+        own = self.model.config
+        return (own.names, own.backbone_name) == (other.names, other.backbone_name) and not self.recipe.refine_names
 
     @cached_property
     def imaginer(self) -> Imaginer:

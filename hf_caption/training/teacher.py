@@ -41,6 +41,7 @@ class Teacher:
     def caption(self, views: Sequence[View], **arguments: Any) -> list[list[dict[str, Any]]]:
         """Each view's captions. The arguments go to `generate`."""
         model, processor = self.reader
+        arguments = {"detail": "full"} | arguments if model.config.truth_head else arguments
         with self._student.accelerator.autocast():
             return caption_features(model.eval(), processor, views, lambda view: view.load(), **arguments)
 

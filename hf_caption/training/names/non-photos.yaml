@@ -1,7 +1,11 @@
-# What a picture is called when it is not a photo. The nearest description is its caption, and {} is its nearest name.
+# What a picture is called when it is not a photo. The first of each kind is the broadest, and stands in for one that is
+# not sure. The decoder captions drawings itself.
 screenshot:
+  - a screenshot
   - a screenshot of a web page
-  - a screenshot of a computer program
+  - a screenshot of an application
+  - a screenshot of a terminal
+  - a screenshot of a spreadsheet
   - a screenshot of a phone app
   - a screenshot of a chat
   - a screenshot of a computer desktop
@@ -9,6 +13,7 @@ screenshot:
   - a screenshot of a video game
   - a screenshot of a form
 document:
+  - a document
   - a page of text
   - a scanned document
   - a page of handwriting
@@ -25,6 +30,8 @@ chart:
   - a line chart
   - a pie chart
   - a scatter plot
+  - a heat map
+  - a map
   - a flow chart
   - a diagram
   - an infographic

@@ -37,5 +37,4 @@ stages:
     fault_penalty: 0.5
     slip_penalty: 0.4
     novelty_penalty: 0.05
-    filler_penalty: 0.01
     invention_penalty: 0.08

@@ -3,9 +3,9 @@
 from ..examples import Example
 from ..student import Student
 from ..teacher import Teacher
-from . import captioned, distilled, lengths, rehearsed, texts, uncaptioned
+from . import captioned, distilled, lengths, named, rehearsed, texts, uncaptioned
 
-SOURCES = (captioned, distilled, lengths, rehearsed, texts, uncaptioned)
+SOURCES = (captioned, distilled, lengths, named, rehearsed, texts, uncaptioned)
 
 
 def stage_examples(stage: str, student: Student, teacher: Teacher) -> list[Example]:

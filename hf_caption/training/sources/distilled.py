@@ -16,6 +16,7 @@ from tqdm import tqdm
 
 from ...data.features import load_features
 from ...files import cache_folder
+from ...hub.cache import hold
 from ...models.backbone import fingerprint
 from ..examples import Example, PhotoView
 from ..student import Student
@@ -67,7 +68,7 @@ def _store(teacher: Teacher, features: Sequence[Path], precision: str) -> Path:
     """A folder of the cache, named by all that shapes the teacher's captions."""
     model, files = teacher.reader[0], [(str(path), path.stat().st_mtime_ns) for path in features]
     settings = [model.config.vocabulary, model.generation_config.to_diff_dict(), precision, files]
-    return cache_folder("distilled", fingerprint(settings, model.trained_state()))
+    return hold(cache_folder("distilled", fingerprint(settings, model.trained_state())))
 
 
 def _views(features: Sequence[Path], blends: Sequence[Blend]) -> list[PhotoView]:

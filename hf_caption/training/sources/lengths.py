@@ -4,7 +4,7 @@ import random
 from itertools import accumulate
 
 from ...data.trees import Caption
-from ...metrics.fluency import dangles, without_filler
+from ...metrics.fluency import dangles
 from ...models.chunks import rough_boxes
 from ..examples import Example, PhotoView
 from ..student import Student
@@ -29,7 +29,7 @@ def examples(stage: str, student: Student, teacher: Teacher) -> list[Example]:
             least = int(share * student.model.config.max_words)
             rows = teacher.caption(group, num_beams=2, min_new_tokens=least, no_repeat_ngram_size=2)
             captions += [row[0]["caption"].split() for row in rows]
-        plain = (without_filler(row[0]["caption"].split()) for row in teacher.caption(short, num_beams=1))
+        plain = (tuple(row[0]["caption"].split()) for row in teacher.caption(short, num_beams=1))
         return captions + [list(_shortened(caption, generator)) for caption in plain]
 
     captions = teacher.remembered(student.output / "training" / "captions" / f"lengths-{count}.json", write)

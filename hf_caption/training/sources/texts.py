@@ -9,7 +9,6 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from ...data.trees import Caption
-from ...metrics.fluency import without_filler
 from ..examples import Example
 from ..imagining import Imagined, Imaginer
 from ..student import Student
@@ -97,8 +96,7 @@ class _Swapper:
             nearest = self.nearest[name]
             subject = generator.choices(nearest, [0.5**rank for rank in range(len(nearest))])[0]
             group = generator.choice(generator.choice(list(self.groups[subject].values())))
-            swapped.append([self._swap(each, subject, name) for each in group if self._first_name(each) == subject])
+            swapped.append(
+                [self.finder.replace(each, subject, name) for each in group if self._first_name(each) == subject]
+            )
         return swapped, names
-
-    def _swap(self, caption: Caption, old: int, new: int) -> Caption:
-        return without_filler(self.finder.replace(caption, old, new))

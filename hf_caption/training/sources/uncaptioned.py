@@ -13,7 +13,7 @@ from torch.nn import functional as F
 from ...data.features import load_features
 from ...data.trees import Caption
 from ...hub.names import embed_texts
-from ...metrics.fluency import dangles, repeats, slips, without_filler
+from ...metrics.fluency import dangles, repeats, slips
 from ..examples import MODEL_CAPTION_WEIGHT, EmbeddingView, Example, PhotoView
 from ..imagining import Imaginer
 from ..student import Student
@@ -106,7 +106,7 @@ def _ranked(texts: list[str], subject: int | None, fits: Tensor, imaginer: Imagi
     """The hypotheses that name the subject and have no fault. Each thing that the photo lacks counts against one."""
     costs: dict[Caption, float] = {}
     for rank, text in enumerate(texts):
-        caption = _with_subject(without_filler(text.split()), subject, imaginer)
+        caption = _with_subject(tuple(text.split()), subject, imaginer)
         names = [name for _, name, _ in imaginer.finder.find(caption)]
         if (subject is None or subject in names) and not (repeats(caption) or dangles(caption) or slips(caption)):
             doubt = (_EXPECTED_Z - fits[names]).clamp(min=0).sum().item()
