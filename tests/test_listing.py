@@ -30,6 +30,27 @@ def test_folders_and_globs_give_each_image_once_and_no_litter(paths):
     assert list_images(paths) == NAMES
 
 
+MANAGED = [
+    "@eaDir",
+    "#recycle",
+    "$RECYCLE.BIN",
+    "b [1]/@Recently-Snapshot",
+    "My.photoslibrary",
+    "b [1]/Previews.lrdata",
+]
+
+
+@pytest.mark.parametrize("paths", [["."], ["**"], ["**/*.*"], ["*"], ["a.png", "*/**"]])
+def test_folders_that_other_programs_manage_are_skipped_and_counted_unless_named(paths, caplog):
+    for folder in MANAGED:
+        Path(folder, "0").mkdir(parents=True)
+        Path(folder, "0", "x.jpg").touch()
+    assert list_images(paths) == NAMES
+    assert "Skipped 6 folders that a system or another program manages" in caplog.text
+    for named in ("My.photoslibrary", "My.photoslibrary/**/*.jpg", "My.photoslibrary/0/x.jpg"):
+        assert list_images([named]) == ["My.photoslibrary/0/x.jpg"]
+
+
 def test_brackets_in_a_real_name_are_no_glob():
     assert list_images(["b [1]/*.JPG", "b [1]/*/../deep/*"]) == [NAMES[1], "b [1]/deep/../deep/é.png"]
 

@@ -20,6 +20,18 @@ logger = logging.getLogger(__name__)
 PADDING = " \t\u00a0\u200b\ufeff"
 QUOTES = "\"'\u201c\u201d"
 _NOT_IMAGES = "files that are not images"
+_MANAGED = "folders that a system or another program manages"
+_MANAGED_NAMES = {
+    *("@eadir", "#recycle", "#snapshot", "@sharesnap", "@tmp"),  # Synology
+    *("@recycle", "@recently-snapshot", "@__thumb", "@transcode", ".@__thumb"),  # QNAP
+    *("$recycle.bin", "recycler", "system volume information", "~snapshot", "lost+found", "network trash folder"),
+    *(".snapshot", ".snapshots", ".zfs", ".thumbnails", ".trash", ".trashes", "backups.backupdb"),
+    *("iphoto library", "photo booth library"),
+}
+_MANAGED_ENDINGS = (
+    *(".photoslibrary", ".photolibrary", ".migratedphotolibrary", ".aplibrary", ".migratedaplibrary"),
+    *(".lrdata", ".lrlibrary", ".lrcat-data", ".cocatalog", ".imovielibrary", ".fcpbundle"),
+)
 
 
 def is_url(path: str) -> bool:
@@ -28,6 +40,17 @@ def is_url(path: str) -> bool:
 
 def is_image_name(name: str) -> bool:
     return os.path.splitext(name)[1].lower() in IMAGE_SUFFIXES
+
+
+def _is_managed(name: str) -> bool:
+    """Whether a folder of this name holds thumbnails, a bin, snapshots or a photo program's own library."""
+    return name.lower() in _MANAGED_NAMES or name.lower().endswith(_MANAGED_ENDINGS)
+
+
+def managed_folder(path: str) -> str | None:
+    """The managed folder that a file really lies in, if any. Nothing may be written there."""
+    parts = os.path.realpath(path).split(os.sep)
+    return next((os.sep.join(parts[: end + 1]) for end, name in enumerate(parts) if _is_managed(name)), None)
 
 
 class Locator:
@@ -95,13 +118,24 @@ class _Search:
             yield path  # a URL, or a missing file, which gets its error when it is opened
         for match in matches:
             if os.path.isdir(match):
-                yield from self._images(map(str, walk_files(Path(match), self.skip)))
+                yield from self._images(self._unmanaged(match, map(str, walk_files(Path(match), self.skip))))
             elif is_special(match):
                 self.skip(match, SPECIAL)
             elif match == path or (is_shard(path) and is_shard(match)):
                 yield match
             else:
                 yield from self._images([match])
+
+    def _unmanaged(self, top: str, paths: Iterable[str]) -> Iterator[str]:
+        """The paths that lie in no managed folder below `top`."""
+        depth = len(Path(top).parts)
+        for path in paths:
+            parts = Path(path).parts
+            end = next((end for end in range(depth, len(parts)) if _is_managed(parts[end])), None)
+            if end is None:
+                yield path
+            else:
+                self.skip(os.path.join(*parts[: end + 1]), _MANAGED)
 
     def _images(self, names: Iterable[str]) -> Iterator[str]:
         for name in names:
@@ -122,7 +156,7 @@ class _Search:
 
     def _matches_in(self, folder: str, pattern: str) -> Iterator[str]:
         if pattern == "**":
-            for each, _ in walk(folder or ".", self.skip):
+            for each in self._unmanaged(folder, (each for each, _ in walk(folder or ".", self.skip))):
                 yield each if folder else os.path.normpath(each)
         elif pattern in ("", ".", ".."):
             yield os.path.join(folder, pattern)
@@ -134,5 +168,7 @@ class _Search:
                 self.skip(folder, UNREADABLE)
                 return
             for name in fnmatch.filter(names, pattern):
-                if pattern.startswith(".") or not is_litter(name):
+                if _is_managed(name) and name != pattern:
+                    self.skip(os.path.join(folder, name), _MANAGED)
+                elif pattern.startswith(".") or not is_litter(name):
                     yield name if folder == "." else os.path.join(folder, name)
