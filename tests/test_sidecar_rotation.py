@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
-from helpers import noise
+from helpers import needs, noise
 from PIL import Image, ImageOps
 
 from hf_caption.models.image_sidecars import turned_by_sidecar
@@ -55,6 +56,17 @@ def test_a_sidecars_orientation_replaces_the_photos_own(name):
         for wanted in range(1, 9):
             sidecar(f"{name}.xmp", f'tiff:Orientation="{wanted}"')
             assert seen(name) == turned(wanted)
+
+
+def test_a_raw_files_own_orientation_is_replaced_too():
+    needs("rawpy")
+    mosaic = Image.fromarray(np.asarray(PHOTO.convert("L")).astype(np.uint16) * 200)
+    sidecar("a.xmp", 'tiff:Orientation="8" photoshop:SidecarForExtension="DNG"')
+    for own in range(1, 9):
+        mosaic.save(
+            "a.dng", "TIFF", tiffinfo={262: 32803, 33421: (2, 2), 33422: b"\0\1\1\2", 50706: b"\1\4\0\0", 274: own}
+        )
+        assert turned_by_sidecar("a.dng", upright(save("decoded.png", own))).tobytes() == turned(8)
 
 
 def test_darktables_last_flip_that_is_not_undone_counts():

@@ -343,6 +343,10 @@ def test_doubtful_captions_are_marked_and_counted_until_they_are_corrected(caplo
 def test_a_reviewed_row_replaces_only_ours_and_outlives_overwrite(target):
     embed = target == "a.jpg"
     write([photo("a.jpg", "-Subject=Mine")], "a cat", ["cat", "lawn"], embed, review=True)
+    output = Xmp(embed, Run({}, overwrite=True))
+    output.tool = OUR_TOOL
+    row = {"image": "a.jpg", "caption": "a cat", "review": True}
+    assert not output.would_change(row) and output.would_change(row | {"reviewed": True})
     for text in ("A dog", "Rex"):
         write(["a.jpg"], text, ["dog", "lawn"], embed, reviewed=True, review=False)
         before = os.stat(target).st_ino, Path(target).read_bytes()

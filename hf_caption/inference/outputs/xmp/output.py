@@ -28,6 +28,7 @@ class Xmp(Output):
         self.embed, self.run = embed, run
         self._files_by_stem = functools.lru_cache(16)(files_by_stem)
         self._marked = self._linked = 0
+        self.doubtful: set[str] = set()  # images to mark for review, though their rows hold no details
 
     @contextmanager
     def opened(self) -> Iterator[None]:
@@ -54,24 +55,26 @@ class Xmp(Output):
         if self.run.overwrite:
             return names, refused
         bar = tqdm(names, desc="Reading metadata", unit="image", delay=3, disable=bool(self.run.rank) or None)
-        return [name for name in bar if not self._is_done(name)], refused
+        any_row = {"caption": "\0"} | ({"keywords": ["\0"]} if "keywords" in self.run.settings else {})
+        return [name for name in bar if self.would_change(any_row | {"image": name})], refused
 
     def _managed_folder(self, name: str) -> str | None:
         """A sidecar goes beside a link, but embedding follows it."""
         return managed_folder(name if self._can_embed(name) else name + ".xmp")
 
-    def _is_done(self, name: str) -> bool:
-        """Whether no row of a model's would change the photo's metadata."""
+    def would_change(self, row: Row) -> bool:
+        name = row["image"]
         sidecars = sidecar_names(name, self._files_by_stem)
         targets = self._targets(name, sidecars)
         if not all(map(os.path.isfile, targets)) or lacks_words(targets[0], b"hf-caption", b"AltTextAccessibility"):
-            return False
+            return True
         try:
             photo = Photo(self.tool, name, sidecars)
-        except PermissionError:  # writing reports it
-            return False
-        any_row = {"caption": "\0"} | ({"keywords": ["\0"]} if "keywords" in self.run.settings else {})
-        return not any(photo.would_change(any_row, target) for target in targets)
+        except ChildProcessError:
+            raise
+        except OSError:  # writing reports it
+            return True
+        return any(photo.would_change(row, target, self.run.overwrite) for target in targets)
 
     def write(self, rows: Sequence[Row]) -> None:
         for row in rows:
@@ -89,7 +92,7 @@ class Xmp(Output):
         try:
             photo = Photo(self.tool, name, sidecars)
             for target in sorted(targets, key=lambda path: not os.path.isfile(path)):
-                photo.write(row, target, self.run.overwrite)
+                photo.write({"review": name in self.doubtful} | row, target, self.run.overwrite)
         except ChildProcessError:
             raise
         except OSError as error:
@@ -100,4 +103,4 @@ class Xmp(Output):
 
 
 def _refusal(name: str, folder: str) -> str:
-    return f"No metadata was written for {name}, because another program manages {folder}: use --output."
+    return f"Cannot write metadata for {name}, because another program manages {folder}: use --output."

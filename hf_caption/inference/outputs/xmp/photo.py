@@ -29,11 +29,13 @@ class Photo:
         self._rewritten: dict[bytes | None, bytes] = {}
         self.is_marked = False
 
-    def would_change(self, row: Row, target: str) -> bool:
+    def would_change(self, row: Row, target: str, overwrite: bool) -> bool:
+        """A change of the record alone counts only where it is a person's acceptance."""
         if target not in self._files:
             return True
         file = self._files[target]
-        return bool(self._plan(row, file, overwrite=False).changes or self._repairs(file))
+        plan = self._plan(row, file, overwrite)
+        return bool(plan.changes or self._repairs(file) or (row.get("reviewed") and not file.record.reviewed))
 
     def write(self, row: Row, target: str, overwrite: bool) -> None:
         """`target` is the photo or a sidecar. Write those that exist first."""

@@ -47,8 +47,9 @@ class Plan:
         earlier = [file for file in self._files if file.record.has_row]
         standing = max(earlier, key=lambda file: file.record.reviewed, default=None)
         if standing is None or row.get("reviewed") or (overwrite and not standing.record.reviewed):
-            caption, keywords, is_doubtful = row["caption"], row.get("keywords"), bool(row.get("review"))
+            caption, keywords = row["caption"], row.get("keywords")
             self.record.reviewed = bool(row.get("reviewed"))
+            is_doubtful = bool(row.get("review")) and not self.record.reviewed
         else:
             caption = standing.our_text(DESCRIPTION) or standing.our_text(ALT_TEXT) or ""
             ours = standing.our_keywords()
