@@ -127,7 +127,7 @@ def _read(sidecar: str) -> dict[str, str]:
 
 def _properties(element: ElementTree.Element) -> dict[str, str]:
     """XMP writes a property as an attribute or as an element."""
-    values = {}
+    values: dict[str, str] = {}
     for each in element.iter():
         values |= {each.tag: (each.text or "").strip()} | each.attrib
     return values

@@ -48,8 +48,9 @@ class Photo:
         """A new sidecar starts as its twin, or it would hide the user's ratings and edits from a program."""
         source = path if path in self._contents else next(iter(self._contents), path)
         before = self._contents.get(source)
+        changes: list[Change] = []
         if before in self._rewritten:
-            content, changes = self._rewritten[before], []
+            content = self._rewritten[before]
         elif before is None:
             content, tags, changes = first_sidecar(self._own.tags)
             changes += _with_record(self._plan(row, Metadata(tags), overwrite, is_new=True), {})
