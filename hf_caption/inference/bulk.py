@@ -165,8 +165,6 @@ def _settled(row: Row, theirs: dict[str, Row], errors: dict[str, Row]) -> Row:
         return row
     if name in theirs:
         row = {key: value for key, value in theirs[name].items() if key != "error"} | {"image": name}
-        if not row.get("caption"):  # they have deleted it
-            row.pop("caption", None)
     return row | errors.get(name, {})
 
 

@@ -4,8 +4,9 @@ import os
 import tarfile
 import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import groupby
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from ..files import is_litter
@@ -81,6 +82,19 @@ class Shards:
             except _FAULTS as error:
                 cause = getattr(error, "strerror", None) or "it has changed since the run began"
                 raise InputError(f"Cannot read {shard}: {cause}. Run the same command again to go on.") from None
+
+
+def shard_of(name: str) -> str | None:
+    """The shard in which an image of this name would lie."""
+    return next((str(each) for each in Path(name).parents if is_shard(each.name) and each.is_file()), None)
+
+
+def read_member(name: str) -> str | dict[str, Any]:
+    """The name and bytes of an image that lies in a shard, and any other name as it is."""
+    if (shard := shard_of(name)) is not None:
+        with suppress(*_FAULTS):
+            return next(_read(shard, {name}), name)
+    return name
 
 
 def _read(shard: str, wanted: set[str]) -> Iterator[dict[str, Any]]:

@@ -8,7 +8,7 @@ from typing import Any
 from ...files import PathLike
 from ...models.errors import InputError
 from ..listing import is_missing, is_url
-from ..shards import is_shard
+from ..shards import shard_of
 from .base import Output, Run
 from .imagefolder import ImageFolder
 from .reading import row_file
@@ -61,6 +61,4 @@ class Destinations:
 
 def _is_no_file(name: str) -> bool:
     """Whether this is a URL, or an image in a shard."""
-    if is_url(name):
-        return True
-    return not os.path.lexists(name) and any(is_shard(each.name) and each.is_file() for each in Path(name).parents)
+    return is_url(name) or (not os.path.lexists(name) and shard_of(name) is not None)

@@ -40,6 +40,10 @@ class Output(ABC):
         """After `take_up`: the rows that a person accepted or wrote, by image. They stand in for the model's."""
         return {}
 
+    def would_change(self, row: Row) -> bool:
+        """Whether writing this row, of an image that was left, would change a file."""
+        return True
+
     @abstractmethod
     def write(self, rows: Sequence[Row]) -> None:
         """Keep a batch's rows. A row that cannot be kept gains an `error`."""

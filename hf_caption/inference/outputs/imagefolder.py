@@ -86,10 +86,13 @@ class ImageFolder(Output):
                 errors.append({"image": name, "error": f"Cannot list {name} so that datasets opens it: rename it."})
         return [name for file, share in shares.items() for name in file.take_up(share)], errors
 
+    def would_change(self, row: Row) -> bool:
+        return self._file(row["image"]).would_change(row)
+
     def write(self, rows: Sequence[Row]) -> None:
         shares = defaultdict(list)
         for row in rows:
-            if row.get("caption"):
+            if "caption" in row:
                 label = {"label": _label(row["image"])} if self._has_labels else {}
                 shares[self._file(row["image"])].append(row | label)
         for file, share in shares.items():

@@ -35,6 +35,7 @@ class MetadataFile:
         self.file.learn_encoding()
         self.record = self.file.record
         self._texts: dict[str, Any] = {}  # of the rows that are there, when the run began
+        self._rows: dict[str, Row] = {}  # where stored rows are applied
         self._updates: dict[str, Row] = {}
 
     @contextmanager
@@ -80,7 +81,9 @@ class MetadataFile:
         wanted, done = {self._file_name(name): name for name in names}, set()
         for row in self.file.rows():
             self._texts[file_name := _plain(row)] = row.get("text")
-            if row.get("text") and not self._may_replace(wanted.get(file_name), row):
+            if self.run.replaces is not None:
+                self._rows[file_name] = row
+            if (row.get("text") or row.get("reviewed")) and not self._may_replace(wanted.get(file_name), row):
                 done.add(file_name)
         left = [name for file_name, name in wanted.items() if file_name not in done]
         if self.run.replaces is None:  # else no model runs
@@ -93,8 +96,12 @@ class MetadataFile:
 
     def _may_replace(self, name: str | None, row: Row) -> bool:
         if self.run.replaces is not None:
-            return name is not None and self.run.replaces(name, str(row["text"]), str(self.path))
+            return name is not None and self.run.replaces(name, str(row.get("text") or ""), str(self.path))
         return self.run.overwrite and not row.get("reviewed")
+
+    def would_change(self, row: Row) -> bool:
+        old = self._rows.get(self._file_name(row["image"]), {})
+        return any(old.get(key) != value for key, value in _fields(row).items())
 
     def write(self, rows: Sequence[Row]) -> None:
         with self.record.turn:
@@ -105,11 +112,10 @@ class MetadataFile:
             new = []
             for row in rows:
                 name = self._file_name(row["image"])
-                fields = {"text" if key == "caption" else key: value for key, value in _storable(row).items()}
                 if name in self._texts:
-                    self._updates[name] = fields
+                    self._updates[name] = _fields(row)
                 else:
-                    new.append({"file_name": name} | fields)
+                    new.append({"file_name": name} | _fields(row))
             self.file.append(new)
 
     def _completed(self, record: Record) -> str:
@@ -119,8 +125,8 @@ class MetadataFile:
         new = self._updates[name]
         if not row.get("text") and not self.run.overwrite:
             new = {key: value for key, value in new.items() if row.get(key) in (None, "")}
-        elif "phrases" in row:
-            new = {"phrases": None} | new
+        else:  # these would be of the earlier caption
+            new = {key: None for key in ("phrases", "reviewed") if key in row} | new
         return self.file.format(row | new | ({"label": row["label"]} if "label" in row else {}))
 
     def examples(self, sampled_only: bool = False) -> Row:
@@ -150,10 +156,10 @@ class MetadataFile:
             )
 
 
-def _storable(row: Row) -> Row:
+def _fields(row: Row) -> Row:
     """A row's own `text` is the writing in the picture, and here that name is the caption's."""
-    fields = {"writing" if key == "text" else key: value for key, value in row.items()}
-    return {key: value for key, value in fields.items() if key not in ("image", "error")}
+    names = {"caption": "text", "text": "writing"}
+    return {names.get(key, key): value for key, value in row.items() if key not in ("image", "error")}
 
 
 def _plain(row: Row) -> str:

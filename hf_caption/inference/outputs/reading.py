@@ -24,7 +24,7 @@ def read_rows(output: PathLike) -> Iterator[Row]:
     """The rows of a .jsonl or .csv output, each with its `image` as an absolute path or a URL.
 
     A row that a person accepted or corrected, on the review page or in any editor, has `"reviewed": True`.
-    A row that failed has no `caption`.
+    A row that failed has no `caption`, and one whose caption a person deleted has an empty one.
     """
     file = open_output(output)
     locate, ledger = Locator(file.working_folder()), ledger_of(file)
@@ -62,7 +62,8 @@ def marked(row: Row, ledger: Ledger) -> Row:
     """The row, and if it is a person's, marked as that and without the phrases of an earlier caption."""
     if not (row.get("reviewed") or _was_edited(row, ledger)):
         return row
-    return {key: value for key, value in (row | REVIEWED).items() if key != "phrases" or phrases_of(row)}
+    row = row | REVIEWED | {"caption": row.get("caption") or ""}
+    return {key: value for key, value in row.items() if key != "phrases" or phrases_of(row)}
 
 
 def phrases_of(row: Row) -> list[Row]:

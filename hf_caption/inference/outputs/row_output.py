@@ -219,7 +219,7 @@ class _Replacing(_RowOutput):
     def write(self, rows: Sequence[Row]) -> None:
         with writing(self.file.path):
             self.ledger.add(row for row in rows if not row.get("reviewed"))
-            self.draft.append([row if "error" in row else {"image": row["image"], "caption": ""} | row for row in rows])
+            self.draft.append(rows)
 
     def _replace(self) -> None:
         theirs, notes = self._what_stays()

@@ -61,6 +61,10 @@ class RunRecord:
             return None
         return stored if isinstance(stored, dict) and {"settings", "working_folder", "beside"} <= set(stored) else None
 
+    def settings(self) -> dict[str, Any]:
+        """Those of the last run that added rows, as far as they are known."""
+        return (self._load() or {}).get("settings", {})
+
     def save(self, run: Run, working_folder: str) -> None:
         record = {"settings": _settings(run), "working_folder": working_folder, "beside": str(self.folder.parent)}
         if record != self._load():

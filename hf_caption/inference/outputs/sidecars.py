@@ -19,6 +19,11 @@ def _text_path(name: str) -> str:
     return os.path.splitext(name)[0] + ".txt"
 
 
+def _text_in(path: str) -> str:
+    is_readable = os.path.isfile(path) and os.access(path, os.R_OK)
+    return Path(path).read_text("utf-8", "replace") if is_readable else ""
+
+
 def _stamp(path: str) -> tuple[int, int, int] | None:
     """Differs once anyone has saved the file."""
     try:
@@ -57,14 +62,20 @@ class Sidecars(Output):
 
     def _may_replace(self, name: str, path: str) -> bool:
         if self.run.replaces is not None:
-            is_readable = os.path.isfile(path) and os.access(path, os.R_OK)
-            return self.run.replaces(name, Path(path).read_text("utf-8", "replace") if is_readable else "?", path)
+            return self.run.replaces(name, _text_in(path), path)
+        return self.run.overwrite and not self._is_reviewed(name)
+
+    def _is_reviewed(self, name: str) -> bool:
         folder, file = os.path.split(name)
-        return self.run.overwrite and not self._reviewed(folder).knows(file)
+        return self._reviewed(folder).knows(file)
+
+    def would_change(self, row: Row) -> bool:
+        is_newly_reviewed = bool(row.get("reviewed")) and not self._is_reviewed(row["image"])
+        return is_newly_reviewed or _text_in(_text_path(row["image"])) != _text_of(row)
 
     def write(self, rows: Sequence[Row]) -> None:
         for row in rows:
-            if row.get("caption"):
+            if "caption" in row:
                 try:
                     self._write(row)
                 except OSError as error:
@@ -78,10 +89,10 @@ class Sidecars(Output):
             folder, file = os.path.split(name)
             self._reviewed(folder).add([row | {"image": file}])
         with atomically(Path(path), sync=name in self._stamps) as scratch:
-            scratch.write_text(sidecar_text(row), encoding="utf-8")
+            scratch.write_text(_text_of(row), encoding="utf-8")
             if os.path.isfile(path):
                 shutil.copymode(path, scratch)
 
 
-def sidecar_text(row: Row) -> str:
+def _text_of(row: Row) -> str:
     return "".join(" ".join(caption.splitlines()) + "\n" for caption in captions_of(row))
