@@ -1,5 +1,7 @@
 """A captioner with no model. Its rows depend on the pixels alone, so they are the same on every processor."""
 
+from pathlib import Path
+
 import numpy as np
 
 from hf_caption.inference.batching import caption_batches
@@ -10,6 +12,8 @@ THINGS = ["dog", "bus", "café", "kite", "cat", "boat", "horse"]
 
 
 class StandInCaptioner:
+    folder = Path("no model")
+
     def __init__(self, model=None, *, batch_size=8, **_):
         self.identity, self.batch_size = str(model), batch_size
 

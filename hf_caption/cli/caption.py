@@ -20,6 +20,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     rows.add_argument("--keywords", type=int, metavar="N", help="add at most N names, the surest first")
     rows.add_argument("--details", action="store_true", help="add confidence, boxes, phrases, trust, review and kind")
+    rows.add_argument(
+        "--read-text", action="store_const", const=True, help="add text, the writing in a picture, and quote its title"
+    )
     rows.add_argument("--prefix", default="", metavar="TEXT", help="put this before each caption")
     rows.add_argument("--suffix", default="", metavar="TEXT", help="put this after each caption")
     rows.add_argument("--sentence", action="store_true", help="give each caption a capital and a full stop")

@@ -1,7 +1,5 @@
 """Check and correct the rows of an output, on a local page."""
 
-import signal
-import sys
 from argparse import ArgumentParser
 from typing import Any
 
@@ -14,8 +12,4 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(**arguments: Any) -> None:
     from ..serving.review import review
 
-    previous = signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # uvicorn passes it on once it has finished
-    try:
-        review(**arguments)
-    finally:
-        signal.signal(signal.SIGTERM, previous)
+    review(**arguments)

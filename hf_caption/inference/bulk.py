@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Generator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from itertools import groupby
 from typing import Any
 
@@ -13,6 +13,7 @@ from ..files import PathLike, is_unicode
 from ..models.errors import InputError
 from .batching import as_many
 from .captioner import Captioner, Row
+from .index import IndexFiller
 from .listing import list_images, read_list
 from .names import read_names, supports
 from .outputs import Destinations, Output, Run
@@ -114,13 +115,15 @@ def caption(
             theirs = outputs[-1].corrections() if outputs and left and (overwrite or len(outputs) > 1) else {}
             bar = tqdm(total=len(left), desc="Captioning", unit="image", delay=3, disable=bool(rank) or None)
             stack.enter_context(bar)
-            for batch in captioner.batches(shards.read(left), **options):
+            index = stack.enter_context(closing(IndexFiller(captioner.folder)))
+            for batch in captioner.batches(shards.read(left), on_embedding=index.note, **options):
                 for row in batch:
                     _reword(row, prefix, suffix, sentence)
                 if outputs:
                     batch = [_settled(row, theirs, errors) for row in batch]
                 for each, own in zip(outputs, wanted, strict=True):
                     each.write([row for row in batch if row["image"] in own])
+                index.save(batch)
                 bar.update(len(batch))
                 yield from batch
 

@@ -1,5 +1,6 @@
 """An output under review. Each change is in the file before it is answered, and none covers another's."""
 
+import gc
 import hashlib
 import math
 import threading
@@ -12,7 +13,7 @@ from ..files import PathLike
 from ..inference.batching import Row
 from ..inference.listing import Locator
 from ..inference.outputs.reading import address, ledger_of, marked, open_output, phrases_of, warn_of_cut_row
-from ..inference.outputs.row_file import Record
+from ..inference.outputs.row_file import Record, RowFile
 from ..models.errors import InputError
 
 PAGE_ROWS = 48
@@ -40,13 +41,13 @@ class _Entry:
 
 
 def _number(value: object) -> float | None:
-    return float(value) if isinstance(value, int | float) and -1e9 < value < 1e9 else None
+    return float(value) if isinstance(value, (int, float)) and -1e9 < value < 1e9 else None
 
 
 def _doubt_first(row: Row) -> float:
     """Rows with no score come last."""
-    scores = (_number(row.get("trust")), _number(row.get("confidence")))
-    return next((score for score in scores if score is not None), math.inf)
+    score = _number(row.get("trust", row.get("confidence")))
+    return math.inf if score is None else score
 
 
 def _digest(*values: object) -> str:
@@ -77,7 +78,14 @@ class Review:
         """Read the file, if a run or an editor has changed it."""
         if (stamp := self._stamp_now()) == self._stamp:
             return
-        file = self.file if self._stamp is None else open_output(self.output)
+        gc.disable()  # the collector would search the new rows again and again, which doubles the time
+        try:
+            self._read(open_output(self.output))
+        finally:
+            gc.enable()
+        self._stamp = stamp
+
+    def _read(self, file: RowFile) -> None:
         records, ledger = list(file.records()), ledger_of(file)
         entries: dict[str, _Entry] = {}
         for place, (_, stored) in enumerate(records):
@@ -86,7 +94,7 @@ class Review:
                 if key not in entries or row.get("reviewed") or not entries[key].row.get("reviewed"):
                     entries[key] = _Entry(place, row)
         self._entries = dict(sorted(entries.items(), key=lambda item: _doubt_first(item[1].row)))
-        self.file, self._records, self._ledger, self._stamp = file, records, ledger, stamp
+        self.file, self._records, self._ledger = file, records, ledger
         self._locate = Locator(file.working_folder())
 
     def cards(self, query: str = "", show: str = "all", after: str | None = None) -> Row:
@@ -155,13 +163,12 @@ class Review:
     def _save(self, rows: dict[str, Row]) -> Row:
         token = uuid.uuid4().hex
         if rows:
-            if self.file.lacking(["reviewed"]):
-                self.file.make_room(["reviewed"])
-                self._refresh()
             earlier = {key: self._entries[key].row for key in rows}
             # An earlier release kept no ledger, and `apply` asks it which .txt files are ours.
             self._ledger.add(row for row in earlier.values() if self._is_missing_from_ledger(row))
-            records = self._records.copy()
+            self._stamp = ()  # if the save fails, the file is read again
+            lacking = self.file.lacking(["reviewed"])
+            records = list(self.file.widened(self._records, lacking) if lacking else self._records)
             for key, row in rows.items():
                 place = self._entries[key].place
                 records[place] = Record(self.file.format(row, records[place]), row)

@@ -87,17 +87,14 @@ class CsvTable(RowFile):
     def lacking(self, fields: Iterable[str]) -> list[str]:
         return [field for field in fields if field not in self.columns]
 
-    def make_room(self, fields: Iterable[str]) -> None:
-        def widened(record: Record) -> str:
-            if record.row is None and record.text != self._header_line:
-                return record.text
-            body = record.text.rstrip("\r\n")
-            cells = new if record.row is None else [""] * len(new)
-            return self.delimiter.join([body, *cells]) + record.text.removeprefix(body)
-
-        if new := self.lacking(fields):
-            self.rewrite(map(widened, self.records()))
-            self.columns += new
+    def widened(self, records: Iterable[Record], fields: list[str]) -> Iterator[Record]:
+        for text, row in records:
+            if row is not None or text == self._header_line:
+                body = text.rstrip("\r\n")
+                cells = fields if row is None else [""] * len(fields)
+                text = self.delimiter.join([body, *cells]) + text.removeprefix(body)
+            yield Record(text, row)
+        self.columns += fields
 
     def parse(self, lines: Iterator[str]) -> Iterator[Record]:
         top = self._read_header(lines)

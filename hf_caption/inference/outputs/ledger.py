@@ -54,7 +54,7 @@ class Ledger:
 
     def has(self, image: str, *texts: str) -> bool:
         checksums = self._checksums.get(_key(image), "")
-        return all(_checksum(text) in checksums for text in texts)
+        return bool(checksums) and all(_checksum(text) in checksums for text in texts)
 
     @functools.cached_property
     def _checksums(self) -> dict[str, str]:

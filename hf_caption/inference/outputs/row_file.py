@@ -65,8 +65,9 @@ class RowFile(ABC):
         """The fields for which the file has no place."""
         return []
 
-    def make_room(self, fields: Iterable[str]) -> None:  # noqa: B027
-        """Give the file a place for these fields."""
+    def widened(self, records: Iterable[Record], fields: list[str]) -> Iterator[Record]:
+        """The file's records with a place for the fields that it lacks. The caller must rewrite it with them."""
+        yield from records
 
     def refusal(self, line: int, cause: str) -> InputError:
         return InputError(f"{self.path}, line {line}: {cause}. {self.remedy}")

@@ -115,8 +115,8 @@ class _Appending(_RowOutput):
             self.file.set_cut_row_aside()
             if outdated:
                 self.file.rewrite(text for text, _ in self.file.records() if text not in outdated)
-            if left and self.run.mix:
-                self.file.make_room(self.columns)
+            if left and self.run.mix and (lacking := self.file.lacking(self.columns)):
+                self.file.rewrite(record.text for record in self.file.widened(self.file.records(), lacking))
             if left or not has_rows:
                 self.record.save(self.run, self._started_in)
             self.file.append([])
