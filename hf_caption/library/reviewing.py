@@ -127,7 +127,7 @@ class Review:
     def image(self, key: str) -> str | None:
         """The path or URL of a card's image."""
         entry = self._entries.get(key)
-        return entry and address(entry.row["image"], self._locate)
+        return None if entry is None else address(entry.row["image"], self._locate)
 
     def change(self, key: str, version: str, correct: Callable[[Row], Row]) -> Row:
         """Correct one row, if it is still of the `version` that the person saw."""

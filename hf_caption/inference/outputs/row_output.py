@@ -193,13 +193,14 @@ class _Replacing(_RowOutput):
                 self._replace()
 
     def take_up(self, names: list[str]) -> tuple[list[str], list[Row]]:
-        self._junk: bytes | None = None
+        self._is_junk = False
+        self.file.learn_encoding(names)  # a file that a spreadsheet has saved may hold corrections, so it is no junk
         try:
             self._find_images(names)
             self._rows_at_start = {hash((row["image"], row.get("caption"))) for row in self.file.rows()}
         except InputError as error:
-            self._junk = self.file.path.read_bytes()
-            if b"reviewed" in self._junk.replace(b"\0", b"").lower():
+            self._is_junk = True
+            if b"reviewed" in self.file.path.read_bytes().replace(b"\0", b"").lower():
                 cause = str(error).removesuffix(self.file.remedy)
                 raise InputError(f"{cause.strip()} Mend it first, since the file has reviewed rows to keep.") from None
         job = hashlib.sha256(ascii((self.run.settings, os.getcwd(), names)).encode()).hexdigest()[:16]
@@ -214,7 +215,7 @@ class _Replacing(_RowOutput):
         return [name for name in names if name not in done], []
 
     def corrections(self) -> dict[str, Row]:
-        return super().corrections() if self._junk is None else {}
+        return {} if self._is_junk else super().corrections()
 
     def write(self, rows: Sequence[Row]) -> None:
         with writing(self.file.path):
@@ -232,7 +233,7 @@ class _Replacing(_RowOutput):
             yield fresh.header()
             for row in self.draft.rows():
                 name = row["image"]
-                yield fresh.format(theirs.pop(name, None) or row | notes.get(name, {}))
+                yield fresh.format(theirs.pop(name, row | notes.get(name, {})))
             yield from map(fresh.format, theirs.values())
 
         self.file.path.touch()
@@ -244,7 +245,7 @@ class _Replacing(_RowOutput):
         """A person's rows, those that they added during the run too, and the fields that they added to the others."""
         theirs: dict[str, Row] = {}
         notes: dict[str, Row] = {}
-        if self._junk is not None:
+        if self._is_junk:
             keep = shutil.copyfile(self.file.path, self.record.folder / f"replaced{self.file.path.suffix}")
             logger.warning(f"The rows of {self.file.path} could not be read. The old file is now {keep}.")
             return theirs, notes
