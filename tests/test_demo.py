@@ -119,6 +119,24 @@ def test_only_edited_boxes_steer_and_a_name_leaves_them(captioned):
     expect(boxes).to_have_value('NP:"a red bus"')
 
 
+def test_each_phrase_has_its_trust_and_the_switches_take_effect(captioned):
+    from playwright.sync_api import expect
+
+    page = captioned
+    caption, phrases = page.locator("p.caption").first, page.locator("p.caption + p").first.locator(".phrase")
+    page.get_by_label("full").check()
+    expect(phrases.nth(1)).to_have_text(re.compile(r".+ [01]\.\d\d$"))
+    assert " ".join(text.rpartition(" ")[0] for text in phrases.all_inner_texts()) == caption.inner_text()
+    page.get_by_label("brief").check()
+    expect(phrases).to_have_count(1)
+    page.get_by_label("Neutral").check()
+    keyword = page.locator(".keyword").first.inner_text()
+    page.get_by_label("Words to leave out").fill(f"selfie, {keyword}")
+    page.get_by_label("Words to leave out").press("Enter")
+    expect(page.locator(".keyword").get_by_text(keyword, exact=True)).to_have_count(0)
+    expect(caption).not_to_contain_text(keyword)
+
+
 def test_a_late_request_does_not_land_on_the_next_photo(captioned, tmp_path):
     from playwright.sync_api import expect
 

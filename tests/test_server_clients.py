@@ -1,12 +1,19 @@
 """What other programs send, in the form that their source has, to a model with keywords and trust."""
 
+import base64
+import io
 import json
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import quote
 
 import numpy as np
 import pytest
 from helpers import needs
 from open_folder import save_open_model
+from PIL import Image, ImageDraw, ImageFont
 from running_server import DATA_URL, ENCODED, KEY, PHOTO, having, running
+
+from hf_caption import Captioner
 
 STRING = {"type": "string"}
 CHAT = {
@@ -154,3 +161,64 @@ def test_embeddings_of_texts_and_images_keep_their_order(server, openai):
 def test_what_cannot_be_embedded_is_told_its_cause(body, cause, server):
     status, answer = server.send("/v1/embeddings", body)
     assert status == 400 and cause in answer["error"]["message"]
+
+
+def test_requests_that_wait_together_each_get_their_own_switches(server, row):
+    word = row["keywords"][0]
+    queries = {
+        "detail=brief": {"detail": "brief"},
+        "detail=full": {"detail": "full"},
+        f"detail=full&without={quote(word)},+a+road&without=bus": {
+            "detail": "full",
+            "without": [word, "a road", "bus"],
+        },
+        "neutral=true": {"neutral": True},
+    }
+    expected = [server.captioner([PHOTO], details=True, keywords=5, **options)[0] for options in queries.values()]
+    assert expected[0] != expected[1] != expected[2]
+    server.captioner.free.clear()
+    with ThreadPoolExecutor(4) as pool:
+        rows = pool.map(lambda query: server.send(f"/caption?details=true&keywords=5&{query}", PHOTO)[1], queries)
+        server.wait_for_requests(4)
+        server.captioner.free.set()
+        assert list(rows) == expected
+
+
+def test_a_chat_takes_switches_and_gives_phrases(server, ollama, openai):
+    brief, full = (server.captioner([PHOTO], details=True, detail=detail)[0] for detail in ("brief", "full"))
+    for wanted, switch in ((brief, {"detail": "brief"}), (full, {"detail": "full"})):
+        assert ollama.generate("any", images=[PHOTO], options=switch).response == wanted["caption"]
+        assert openai.responses.create(**INPUT, extra_body=switch).output_text == wanted["caption"]
+        assert openai.responses.create(**INPUT, extra_query=switch).output_text == wanted["caption"]
+    schema = having(phrases={"type": "array", "items": having(text=STRING, trust={"type": "number"})})
+    answer = ollama.generate("any", images=[PHOTO], format=schema, options={"detail": "full"})
+    assert json.loads(answer.response) == {"phrases": full["phrases"]}
+
+
+def test_a_request_changes_the_servers_switches_but_lifts_no_word(folder, row, monkeypatch):
+    seen = []
+    monkeypatch.setattr(Captioner, "__call__", lambda _, images, **options: seen.append(options) or [row] * len(images))
+    with running(folder, detail="brief", without=["dog"], neutral=True) as strict:
+        strict.send("/caption", PHOTO)
+        strict.send("/caption?detail=full&neutral=false&without=cat", PHOTO)
+    assert [{name: options.get(name) for name in ("detail", "without", "neutral")} for options in seen[-2:]] == [
+        {"detail": "brief", "without": ["dog"], "neutral": True},
+        {"detail": "full", "without": ["dog", "cat"], "neutral": None},
+    ]
+
+
+def test_a_text_field_gets_the_writing_or_else_a_400_that_names_the_extra(server, monkeypatch):
+    sign = Image.new("RGB", (320, 96), "white")
+    ImageDraw.Draw(sign).text((20, 30), "Sales by region", "black", ImageFont.load_default(32))
+    sign.save(content := io.BytesIO(), "PNG")
+    request = {
+        "images": [base64.b64encode(content.getvalue()).decode()],
+        "format": having(text=STRING),
+        "stream": False,
+    }
+    with monkeypatch.context() as patch:
+        patch.setattr("hf_caption.inference.reading.ocr.is_installed", lambda: False)
+        status, answer = server.send("/api/generate", request)
+        assert status == 400 and "ocr extra" in answer["error"]
+    needs("rapidocr")
+    assert json.loads(server.send("/api/generate", request)[1]["response"]) == {"text": "Sales by region"}
