@@ -29,15 +29,17 @@ DATA_URL = f"data:image/png;base64,{ENCODED}"
 
 
 class Watched(Captioner):
-    """Notes each batch's size, and can be held up."""
+    """Notes each batch's size and options, and can be held up."""
 
     def __init__(self, *arguments, **options):
         super().__init__(*arguments, **options)
         self.sizes, self.free = [], threading.Event()
+        self.options = []
         self.free.set()
 
     def __call__(self, images, **options):
         self.sizes.append(len(images))
+        self.options.append(options)
         assert self.free.wait(60)
         return super().__call__(images, **options)
 

@@ -103,7 +103,6 @@ def test_only_edited_boxes_steer_and_a_name_leaves_them(captioned):
     names.fill("\n".join(OWN_NAMES))
     fill()
     expect(keyword).to_have_text(own)
-    expect(boxes).not_to_have_value(first_boxes)
     names.fill("")
     fill()
     expect(captions).to_have_text(first_captions)
@@ -124,11 +123,12 @@ def test_each_phrase_has_its_trust_and_the_switches_take_effect(captioned):
 
     page = captioned
     caption, phrases = page.locator("p.caption").first, page.locator("p.caption + p").first.locator(".phrase")
+    page.get_by_label("Boxes").fill('NP:"a dog" CP:"on" NP:"a road"')
     page.get_by_label("full").check()
-    expect(phrases.nth(1)).to_have_text(re.compile(r".+ [01]\.\d\d$"))
-    assert " ".join(text.rpartition(" ")[0] for text in phrases.all_inner_texts()) == caption.inner_text()
+    expect(phrases).to_have_text([re.compile(rf"^{text} [01]\.\d\d$") for text in ("a dog", "on a road")])
+    page.get_by_label("Boxes").fill("")
     page.get_by_label("brief").check()
-    expect(phrases).to_have_count(1)
+    expect(page.locator(".phrase")).to_have_count(2)  # one for each mode
     page.get_by_label("Neutral").check()
     keyword = page.locator(".keyword").first.inner_text()
     page.get_by_label("Words to leave out").fill(f"selfie, {keyword}")

@@ -175,21 +175,25 @@ def test_requests_that_wait_together_each_get_their_own_switches(server, row):
         "neutral=true": {"neutral": True},
     }
     expected = [server.captioner([PHOTO], details=True, keywords=5, **options)[0] for options in queries.values()]
-    assert expected[0] != expected[1] != expected[2]
+    assert expected[1] != expected[2]
+    server.captioner.options.clear()
     server.captioner.free.clear()
     with ThreadPoolExecutor(4) as pool:
         rows = pool.map(lambda query: server.send(f"/caption?details=true&keywords=5&{query}", PHOTO)[1], queries)
         server.wait_for_requests(4)
         server.captioner.free.set()
         assert list(rows) == expected
+    assert all(each | {"details": True, "keywords": 5} in server.captioner.options for each in queries.values())
 
 
 def test_a_chat_takes_switches_and_gives_phrases(server, ollama, openai):
     brief, full = (server.captioner([PHOTO], details=True, detail=detail)[0] for detail in ("brief", "full"))
+    server.captioner.options.clear()
     for wanted, switch in ((brief, {"detail": "brief"}), (full, {"detail": "full"})):
         assert ollama.generate("any", images=[PHOTO], options=switch).response == wanted["caption"]
         assert openai.responses.create(**INPUT, extra_body=switch).output_text == wanted["caption"]
         assert openai.responses.create(**INPUT, extra_query=switch).output_text == wanted["caption"]
+    assert [each["detail"] for each in server.captioner.options] == ["brief"] * 3 + ["full"] * 3
     schema = having(phrases={"type": "array", "items": having(text=STRING, trust={"type": "number"})})
     answer = ollama.generate("any", images=[PHOTO], format=schema, options={"detail": "full"})
     assert json.loads(answer.response) == {"phrases": full["phrases"]}

@@ -13,6 +13,8 @@ from typing import Any
 from PIL import Image
 
 from ..files import PathLike
+from ..hub.bundled import model_folder
+from ..hub.folders import read_settings
 from ..inference.captioner import Captioner, Row
 from ..inference.markup import BOX_STYLE, LEGEND, caption_html
 from ..inference.names import parse_names, supports
@@ -61,7 +63,9 @@ class _Demo:
         captioner = self._captioner(())
         self.has_names = supports(captioner, keywords=1)
         self.has_switches = supports(captioner, detail="brief")
-        self.modes = [mode for mode in _MODES if supports(captioner, mode=mode)]
+        default = read_settings(model_folder(model) / "generation_config.json").get("mode")
+        modes = sorted(_MODES, key=lambda mode: mode != default)  # the first gives the keywords and the boxes
+        self.modes = [mode for mode in modes if supports(captioner, mode=mode)]
 
     def upload(self, visit: _Visit, path: str) -> tuple[str, str]:
         """The preview, and what stands for the answer. Gradio never opens the file, so every fault is ours."""
