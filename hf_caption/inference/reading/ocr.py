@@ -92,12 +92,12 @@ def _detect(picture: Image.Image, scale: float, threads: int) -> list[np.ndarray
     width, height = (max(1, round(side * scale)) for side in picture.size)
     pixels = np.asarray(picture.resize((width, height), Image.Resampling.BICUBIC, reducing_gap=2))
     edge = np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
-    shape = tuple(math.ceil((side + 2 * _MARGIN) / _STRIDE) * _STRIDE for side in (height, width))
-    padded = np.full((*shape, 3), np.median(edge, axis=0), dtype=np.uint8)
+    rows, columns = (math.ceil((side + 2 * _MARGIN) / _STRIDE) * _STRIDE for side in (height, width))
+    padded = np.full((rows, columns, 3), np.median(edge, axis=0), dtype=np.uint8)
     padded[_MARGIN : _MARGIN + height, _MARGIN : _MARGIN + width] = pixels
 
     to_outlines = DBPostProcess(box_thresh=0.5, max_candidates=MAX_LINES, unclip_ratio=1.6, use_dilation=True)
-    outlines, _ = to_outlines(_run("det", padded, threads), shape)
+    outlines, _ = to_outlines(_run("det", padded, threads), (rows, columns))
     return [((outline - _MARGIN) / scale).astype(np.float32) for outline in outlines]
 
 
