@@ -13,6 +13,7 @@ import figures_of_quality as quality
 import figures_of_speed as speed
 import viscon_paper
 from claims import claims_table
+from figures_of_reading import reading
 from markdown_tables import ROOT, results
 
 _PLACE = re.compile(r"(<!-- figures: ([\w-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -44,6 +45,7 @@ FIGURES: dict[str, Callable[[], str]] = {
     "steps": speed.steps,
     "scoring": speed.scoring,
     "scale": speed.scale,
+    "reading": reading,
     "boficap-claims": lambda: claims_table(results("boficap-tables")["claims"]),
     "boficap-tables": lambda: boficap_paper.paper_tables(results("boficap-tables")),
     "sa-against-na": lambda: boficap_paper.sa_table(results("boficap-tables")),

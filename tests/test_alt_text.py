@@ -11,6 +11,7 @@ from pathlib import Path
 import pyromark
 import pytest
 from helpers import cli, needs, noise
+from stand_in_captioner import StandInCaptioner
 
 from hf_caption import InputError
 from hf_caption.inference import bulk, reading
@@ -19,12 +20,8 @@ from hf_caption.library.alt_text import alt, pages
 AWKWARD = 'a chart titled "R&D <b> {{ x }} {% y %} [z](w) `c` *d* _e_ | $5 \\ café\'s &amp; 日本"'
 
 
-class NamingCaptioner:
-    identity = "names"
+class NamingCaptioner(StandInCaptioner):
     asked = None
-
-    def __init__(self, *_, **__):
-        pass
 
     def check(self, **options):
         NamingCaptioner.asked = options

@@ -102,6 +102,7 @@ def test_prose_panels_and_labels_are_no_title():
     assert title_of(body) is None
     assert title_of([line(BODY), *body]) is None
     assert title_of([line("Before", size=20), line("After", left=400, size=20), *body]) is None
+    assert title_of([line("This year", left=500, size=12), *body], "chart") is None
     assert title_of([line("Epochs", 280, 380, 14), line("10", middle=100)], "chart") is None
     assert title_of([line("North"), line("East", middle=90, size=18), *body], "chart") is None
 

@@ -124,9 +124,12 @@ def find_title(lines: Sequence[Line], width: int, height: int, kind: str) -> Lin
         return None
     lead = title.size / median(line.size for line in others)
     is_first = all(line.middle > block[-1].middle + title.size / 2 for line in others if _has_words(line))
+    is_centred = abs(title.left + title.right - width) < 0.15 * width and title.left > 0.1 * width
     if kind == "chart" and not is_first and " " not in title.text:
         return None  # a label
-    is_centred = abs(title.left + title.right - width) < 0.15 * width and title.left > 0.1 * width
+    is_in_corner = title.left > 0.6 * width or (title.left > 0.12 * width and title.right < 0.4 * width)
+    if kind == "chart" and is_in_corner and lead < 1.35:
+        return None  # a legend, which is set in from the axes
     if is_first and is_centred and len(block) == 1 and len(title.text.split()) >= 3:
         return title if lead >= 0.95 else None  # some chart styles make the title no larger than the labels
     return title if lead >= (1.1 if is_first else 1.35) else None
