@@ -7,6 +7,7 @@ import sys
 from importlib.metadata import version
 from typing import TYPE_CHECKING
 
+from .extras import has_torch
 from .models.errors import InputError
 
 if TYPE_CHECKING:
@@ -19,6 +20,8 @@ _LINUX_DRIVERS = ("/proc/driver/nvidia", "/dev/nvidiactl", "/dev/kfd", "/dev/dxg
 
 def finds_gpu() -> bool:
     """Whether `choose_device` would take a GPU. Where there can be none, torch is not imported to ask."""
+    if not has_torch():
+        return False
     build = version("torch").partition("+")[2]
     if sys.platform == "linux":
         possible = any(map(os.path.exists, _LINUX_DRIVERS)) and os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1")

@@ -6,6 +6,8 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
+from .extras import naming_extras
+
 
 def lazy_exports(package: str, sources: Mapping[str, str]) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
     """A package's `__getattr__` and `__dir__`. `sources` leads from each name to its module, such as ".bulk".
@@ -15,7 +17,8 @@ def lazy_exports(package: str, sources: Mapping[str, str]) -> tuple[Callable[[st
 
     def get(name: str) -> Any:
         if name in sources:
-            value = getattr(import_module(sources[name], package), name)
+            with naming_extras(f"{package}.{name}"):
+                value = getattr(import_module(sources[name], package), name)
         elif name.isidentifier() and not name.startswith("_") and find_spec(f"{package}.{name}"):
             value = import_module(f"{package}.{name}")
         else:

@@ -4,6 +4,7 @@ import argparse
 import shutil
 from pathlib import Path
 
+from hf_caption.export.bundling import add_graphs
 from hf_caption.hub.assembly import write_bundle
 from hf_caption.hub.bundled import BUNDLES
 
@@ -13,6 +14,8 @@ if __name__ == "__main__":
     parser.add_argument("name")
     arguments = parser.parse_args()
     write_bundle(arguments.folder, BUNDLES / arguments.name)
+    if not add_graphs(BUNDLES / arguments.name):
+        print(f"{arguments.name} has no graphs, and so needs the torch extra.")
     shutil.copyfile(
         BUNDLES / arguments.name / "README.md", Path(__file__).parent.parent / "model_cards" / f"{arguments.name}.md"
     )

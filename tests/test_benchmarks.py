@@ -9,8 +9,7 @@ import transformers
 from helpers import SIZES, VISION, cli, noise
 
 from hf_caption import InputError
-from hf_caption.benchmarks import latency, peers, throughput, worker
-from hf_caption.evaluation import bench
+from hf_caption.benchmarks import bench, latency, peers, throughput, worker
 
 
 def test_bench_makes_every_decoder_do_the_stated_work(capsys, monkeypatch):

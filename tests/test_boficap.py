@@ -10,7 +10,8 @@ from helpers import VOCABULARY, make_model
 from torch.nn import functional as F
 
 from hf_caption import BoFiCapConfig, InputError
-from hf_caption.models.boxes import Boxes, Layout, copy_sources, parse_rows
+from hf_caption.models.box_syntax import parse_rows
+from hf_caption.models.boxes import Boxes, Layout, copy_sources
 from hf_caption.models.lexicon import boxes_text
 from hf_caption.models.tokens import END, PAD, UNK
 

@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import numpy as np
+import onnx
 import pytest
 import torch
 from helpers import noise
@@ -14,8 +15,9 @@ from onnx import TensorProto, helper
 
 from hf_caption import Captioner, InputError, devices
 from hf_caption.data.features import FeatureCache
+from hf_caption.export import decoder_graph
 from hf_caption.hub.cache import hold, trim
-from hf_caption.inference import decoder_graph, graph_cache, sessions
+from hf_caption.inference import graph_cache, sessions
 from hf_caption.inference.backends import made_once
 from hf_caption.models.folders import give_usual_mode
 
@@ -67,10 +69,10 @@ def test_a_failed_export_is_tried_again_and_a_job_keeps_its_files(cache, model_f
     features = FeatureCache(boficap, processor)
     monkeypatch.setattr(decoder_graph, "decoder_graph", lambda *_: 1 / 0)
     assert "caption" in Captioner(model_folder, backend="onnx")(noise(0))[0]
-    monkeypatch.setattr(decoder_graph, "decoder_graph", lambda *_: b"a graph")
+    monkeypatch.setattr(decoder_graph, "decoder_graph", lambda *_: onnx.ModelProto(ir_version=9))
     model = graph_cache.cached_onnx_model(model_folder, [])
     trim()
-    assert model.decoder.path.exists() and model.backbone.path.exists() and features.folder.exists()
+    assert model.decoders["na"].path.exists() and model.backbone.path.exists() and features.folder.exists()
 
 
 def test_an_exports_key_covers_the_libraries_and_a_local_text_tower(model_folder, tmp_path, monkeypatch):

@@ -6,7 +6,8 @@ from helpers import NAMES, make_open_model, make_processor, make_text_backbone
 from transformers import AutoModel, AutoProcessor
 
 from hf_caption import InputError
-from hf_caption.hub.names import add_names, name_entries
+from hf_caption.hub.names import add_names
+from hf_caption.hub.own_names import name_entries
 from hf_caption.metrics.fluency import repeats
 from hf_caption.models.spelling import compact, to_tokens
 from hf_caption.models.tokens import FUNCTION_WORDS
@@ -188,11 +189,11 @@ def test_a_users_names_work_with_no_training_and_are_saved(trained, tmp_path):
     model = make_open_model(backbone_name=str(make_text_backbone(tmp_path / "siglip")))
     model.load_state_dict(trained["boficap"].state_dict())
     add_names(model, ["  Bramley   apple ", "", "Dog"])
-    assert model.config.names[-2:] == ["Bramley apple|Bramley apples", "Dog|Dogs"] and len(model.config.names) == 7
-    model.encoder.embeddings[-1] *= -1  # the tiny text tower gives all texts nearly one embedding
+    assert model.config.names == ["Dog|Dogs", *NAMES[1:], "Bramley apple|Bramley apples"]
+    model.encoder.embeddings[0] *= -1  # the tiny text tower gives all texts nearly one embedding
     model.save_pretrained(tmp_path / "model")
     make_processor(model).save_pretrained(tmp_path / "model")
-    ids = AutoModel.from_pretrained(tmp_path / "model").generate(image_features=photo_of(model, 5))
+    ids = AutoModel.from_pretrained(tmp_path / "model").generate(image_features=photo_of(model, 6))
     decoded = AutoProcessor.from_pretrained(tmp_path / "model").batch_decode(ids, skip_special_tokens=True)
     assert decoded == ["a Bramley apple runs on the grass"]
 

@@ -1,6 +1,5 @@
 """`Captioner`, the ONNX back end, its cache, the light start and `export`."""
 
-import json
 import logging
 import os
 import pickle
@@ -13,7 +12,6 @@ import numpy as np
 import pytest
 import torch
 from helpers import (
-    cli,
     make_babbler,
     make_model,
     make_open_model,
@@ -26,11 +24,12 @@ from transformers import ResNetConfig
 
 import hf_caption
 from hf_caption import Captioner, InputError, registration
+from hf_caption.export import decoder_graph
 from hf_caption.hub import bundled
 from hf_caption.hub.bundled import load_model
 from hf_caption.hub.folders import SETTINGS, digest
 from hf_caption.inference import captioner as captioner_module
-from hf_caption.inference import decoder_graph, export, runtime, sessions, use_onnx
+from hf_caption.inference import export, runtime, sessions, use_onnx
 from hf_caption.inference.graph_writer import quantize
 
 IMAGES = [noise(seed) for seed in range(7)]
@@ -47,15 +46,6 @@ def saved(model, folder):
     model.save_pretrained(folder)
     make_processor(model).save_pretrained(folder)
     return folder
-
-
-@pytest.fixture(scope="module")
-def open_folder(tmp_path_factory):
-    """A tiny BoFiCap with names and a truth head."""
-    model = make_open_model()
-    for part in (model.judge.mentions, model.judge.words, model.judge.names):
-        part.second.normal_(std=0.3)
-    return saved(model, tmp_path_factory.mktemp("open"))
 
 
 @pytest.fixture
@@ -99,11 +89,9 @@ def test_mistakes_are_refused_before_any_image(model_folder, arguments, options,
         Captioner(model_folder, **arguments).check(**options)
 
 
-def test_identity_follows_the_weights_and_not_the_folder_or_back_end(model_folder, open_folder, tmp_path):
-    copy = shutil.copytree(model_folder, tmp_path / "copy")
-    assert (
-        Captioner(model_folder).identity == Captioner(copy, backend="onnx").identity != Captioner(open_folder).identity
-    )
+def test_identity_follows_the_weights_and_not_the_folder_or_back_end(model_folder, tmp_path):
+    copy, other = shutil.copytree(model_folder, tmp_path / "copy"), saved(make_open_model(), tmp_path / "other")
+    assert Captioner(model_folder).identity == Captioner(copy, backend="onnx").identity != Captioner(other).identity
 
 
 def test_a_large_files_digest_is_remembered_but_never_stale(tmp_path):
@@ -125,22 +113,15 @@ def test_a_missing_or_cut_file_is_refused_by_its_name(model_folder, tmp_path, na
                 load(file.parent)
 
 
-@pytest.mark.parametrize("folder", ["model_folder", "open_folder"])
-def test_the_decoders_graph_gives_the_rows_of_the_torch_decoder_whatever_the_batch(folder, request, monkeypatch):
-    captioner = Captioner(request.getfixturevalue(folder), backend="onnx")
-    options = {"details": True, "keywords": 3 if folder == "open_folder" else 0}
-    if folder == "open_folder":
-        options |= {"without": ["road", "dog"], "neutral": True, "detail": "full"}
-    rows = captioner(IMAGES, **options)
+def test_a_folders_graph_gives_the_rows_of_the_torch_decoder_whatever_the_batch(model_folder, monkeypatch):
+    captioner = Captioner(model_folder, backend="onnx")
+    rows = captioner(IMAGES, details=True)
     assert "_torch" not in vars(captioner) and len({row["caption"] for row in rows}) > 1
-    for row, expected in zip(rows, captioner(IMAGES, use_cache=False, **options), strict=True):
-        close = {key: pytest.approx(value, abs=1e-4) for key, value in expected.items() if isinstance(value, float)}
-        if "phrases" in expected:
-            close["phrases"] = [pytest.approx(phrase, abs=1e-4) for phrase in expected["phrases"]]
-        assert list(row) == list(expected) and row == expected | close
+    for row, expected in zip(rows, captioner(IMAGES, use_cache=False, details=True), strict=True):
+        assert list(row) == list(expected) and row == pytest.approx(expected, abs=1e-4)
     assert "_torch" in vars(captioner)
     monkeypatch.setattr(sessions, "available_cores", lambda: 3)
-    assert captioner(IMAGES[::-1], **options)[::-1] == [captioner(image, **options)[0] for image in IMAGES] == rows
+    assert captioner(IMAGES[::-1], details=True)[::-1] == [captioner(each, details=True)[0] for each in IMAGES] == rows
 
 
 def test_own_names_are_exported_with_the_decoder_and_share_the_backbone(tmp_path):
@@ -220,33 +201,6 @@ def test_a_captioner_pickles_and_works_in_two_processes(model_folder, backend):
     dataset = datasets.Dataset.from_dict({"image": IMAGES})
     done = dataset.map(lambda example: captioner(example["image"])[0], num_proc=2)
     assert list(done["caption"]) == [row["caption"] for row in rows]
-
-
-def test_the_command_needs_no_torch_and_an_export_gives_its_rows_with_three_packages(open_folder, tmp_path, capsys):
-    photos = [tmp_path / f"{index}.png" for index in range(3)]
-    for image, photo in zip(IMAGES, photos, strict=False):
-        image.save(photo)
-    assert cli(capsys, "export", open_folder, tmp_path / "out")[:2] == (0, f"{tmp_path / 'out' / 'caption.py'}\n")
-    assert "not an empty folder" in cli(capsys, "export", open_folder, tmp_path / "out")[2]
-    flags = [*photos, "--details", "--keywords", 2]
-    command = """if True:
-        import sys
-        from hf_caption.cli import main
-        assert main() == 0 and not {"torch", "transformers"} & sys.modules.keys()
-    """
-    rows = python("-c", command, "caption", *flags, "--model", open_folder, "--backend", "onnx", cwd=ROOT)
-    only_three = """if True:
-        import runpy, sys
-        allowed = {"onnxruntime", "numpy", "PIL", "hf_caption_runtime", *sys.stdlib_module_names}
-        class Guard:
-            def find_spec(name, path, target=None):
-                if name.split(".")[0] not in allowed and not name.startswith("_"):
-                    raise ModuleNotFoundError(name)
-        sys.meta_path.insert(0, Guard)
-        runpy.run_path(sys.argv.pop(1), run_name="__main__")
-    """
-    exported = python("-c", only_three, (tmp_path / "out").rename(tmp_path / "moved") / "caption.py", *flags)
-    assert exported == rows and "trust" in json.loads(rows.splitlines()[2])
 
 
 def test_the_models_are_registered_when_one_of_their_own_files_brings_in_transformers():

@@ -14,12 +14,12 @@ from torch import Tensor, nn
 from transformers.modeling_outputs import BaseModelOutputWithPooling
 
 from ..devices import choose_dtype
+from ..export.tracing import trace_backbone
 from ..files import cache_folder
 from ..hub.backbones import quiet_transformers
 from ..inference.backends import made_once
 from ..inference.runtime import Engine
 from ..inference.sessions import Graph
-from ..inference.tracing import trace_backbone
 from ..models.backbone import fingerprint
 
 TOKENS = 12

@@ -12,11 +12,12 @@ from collections.abc import Sequence
 from tqdm import tqdm
 
 from .. import __version__
+from ..extras import naming_extras
 from ..files import writing
 from ..models.errors import InputError
 from .shared import is_main_process, with_banned_words
 
-_TRAIN_EXTRA = ("accelerate", "datasets", "pyarrow", "pydantic")
+_TRAINING = ("reproduce", "train")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -29,7 +30,7 @@ def _parser() -> argparse.ArgumentParser:
             continue
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False)
         module.add_arguments(command)
-        command.set_defaults(run=module.run)
+        command.set_defaults(run=module.run, extra="train" if name in _TRAINING else None)
     return parser
 
 
@@ -42,7 +43,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     logger.setLevel(logging.INFO if is_main_process() else logging.ERROR)
     logger.addHandler(handler)
     try:
-        status = arguments.pop("run")(**with_banned_words(arguments)) or 0
+        with naming_extras("This command", arguments.pop("extra")):
+            status = arguments.pop("run")(**with_banned_words(arguments)) or 0
         with writing("standard output"):
             sys.stdout.flush()
         return status
@@ -53,10 +55,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (InputError, OSError, ImportError) as error:
         if os.environ.get("HF_CAPTION_DEBUG"):
             raise
-        message = " ".join(str(error).split())
-        if isinstance(error, ModuleNotFoundError) and error.name in _TRAIN_EXTRA:
-            message = f"This command needs {error.name}. In your clone of hf-caption, run: pip install '.[train]'"
-        print(f"hf-caption: error: {message}", file=sys.stderr)
+        print(f"hf-caption: error: {' '.join(str(error).split())}", file=sys.stderr)
         return 1
     finally:
         logger.removeHandler(handler)

@@ -1,7 +1,6 @@
 """Scoring captions and models."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ..lazy import lazy_exports
 
@@ -9,14 +8,11 @@ if TYPE_CHECKING:
     from .evaluating import evaluate
     from .scoring import score
 
-    bench: Callable[..., dict[str, Any]]
-
-__all__ = ["bench", "evaluate", "score"]
+__all__ = ["evaluate", "score"]
 
 __getattr__, __dir__ = lazy_exports(
     __name__,
     {
-        "bench": "..benchmarks",  # released under this package's name
         "evaluate": ".evaluating",
         "score": ".scoring",
     },

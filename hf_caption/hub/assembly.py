@@ -6,23 +6,12 @@ from pathlib import Path
 
 import torch
 from safetensors.torch import load_file, save_file
-from torch import Tensor
 from transformers import AutoConfig, AutoModel, AutoProcessor, GenerationConfig
 
+from ..models.folders import give_usual_mode
 from .backbones import load_backbone, quiet_transformers
-from .bundled import WEIGHTS, load_model
-from .folders import SETTINGS
-
-_SHARED = "shared.json"  # the names of the weights that a bundle takes from the default model's
-_DEFAULT = "boficap"
-
-
-def _weights(bundle: Path) -> dict[str, Tensor]:
-    weights = load_file(bundle / WEIGHTS)
-    if (bundle / _SHARED).is_file():
-        default = load_file(bundle.with_name(_DEFAULT) / WEIGHTS)
-        weights |= {name: default[name] for name in json.loads((bundle / _SHARED).read_bytes())}
-    return weights
+from .bundled import CALIBRATION, DEFAULT, SHARED, TRACE_ENDING, WEIGHTS, bundle_weights, load_model
+from .folders import GRAPHS, SETTINGS
 
 
 def assemble(bundle: Path, folder: Path) -> None:
@@ -31,7 +20,7 @@ def assemble(bundle: Path, folder: Path) -> None:
     with torch.device("meta"):
         model = AutoModel.from_config(config)
     model.backbone.adopt(vision)
-    trained = {name: value.float() for name, value in _weights(bundle).items()}
+    trained = {name: torch.from_numpy(value).float() for name, value in bundle_weights(bundle).items()}
     model.load_state_dict(model.backbone.state_dict(prefix="backbone.") | trained, assign=True)
     model.generation_config = GenerationConfig.from_pretrained(bundle)
     with quiet_transformers():
@@ -44,18 +33,20 @@ def write_bundle(model_folder: Path, bundle: Path) -> None:
     """Keep a trained folder's settings, its card, and its trained weights in half precision.
 
     Weights that the default model has too, such as the names' embeddings, are stored only there. So when the default
-    changes, write the other bundles again.
+    changes, write the other bundles again. `export.bundling` adds the graphs.
     """
     model, _ = load_model(model_folder, "cpu")
     weights = {name: value.half() for name, value in model.trained_state().items()}
-    default_file = bundle.with_name(_DEFAULT) / WEIGHTS
-    default = load_file(default_file) if bundle.name != _DEFAULT and default_file.is_file() else {}
+    default_file = bundle.with_name(DEFAULT) / WEIGHTS
+    default = load_file(default_file) if bundle.name != DEFAULT and default_file.is_file() else {}
     shared = [name for name, value in weights.items() if name in default and torch.equal(default[name], value)]
 
     bundle.mkdir(parents=True, exist_ok=True)
     save_file({name: value for name, value in weights.items() if name not in shared}, bundle / WEIGHTS)
-    (bundle / _SHARED).unlink(missing_ok=True)
+    give_usual_mode(bundle / WEIGHTS)
+    for stale in (bundle / SHARED, bundle / GRAPHS, bundle / CALIBRATION, *bundle.glob(f"*{TRACE_ENDING}")):
+        stale.unlink(missing_ok=True)
     if shared:
-        (bundle / _SHARED).write_text(json.dumps(shared, indent=1) + "\n", encoding="utf-8")
+        (bundle / SHARED).write_text(json.dumps(shared, indent=1) + "\n", encoding="utf-8")
     for name in (*SETTINGS, "README.md"):
         shutil.copyfile(model_folder / name, bundle / name)

@@ -1,8 +1,9 @@
 """From a model's name to its folder. The bundled models are joined with their backbone on first use.
 
-Only assembling and loading import torch.
+Only assembling and loading import torch. A bundle with graphs needs neither to caption on a CPU.
 """
 
+import json
 import logging
 import os
 import re
@@ -12,12 +13,15 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
 from filelock import FileLock
+from safetensors.numpy import load_file
 
+from ..extras import require_torch
 from ..files import PathLike, atomically, cache_folder
 from ..models.errors import InputError
 from .cache import hold, trim
-from .folders import SETTINGS, check_folder, check_weights, digest, read_settings, weight_files
+from .folders import GRAPHS, SETTINGS, check_folder, check_weights, digest, has_graphs, read_settings, weight_files
 
 if TYPE_CHECKING:
     import torch
@@ -30,7 +34,11 @@ logger = logging.getLogger(__name__)
 ADAPTER_CONFIG = "adapter_config.json"
 _HERE = Path(__file__).parent
 BUNDLES = _HERE / "bundles"
+DEFAULT = "boficap"
 WEIGHTS = "trained.safetensors"
+SHARED = "shared.json"  # the names of the weights that a bundle takes from the default model's
+CALIBRATION = "calibration.npz"
+TRACE_ENDING = ".onnx.xz"
 _CACHED = re.compile(r"models[/\\](([\w-]+)-[0-9a-f]{16})[/\\]?$")
 
 
@@ -38,17 +46,35 @@ def bundled_names() -> list[str]:
     return sorted(path.parent.name for path in BUNDLES.glob("*/config.json"))
 
 
+def shared_weights(bundle: Path) -> list[str]:
+    return json.loads((bundle / SHARED).read_bytes()) if (bundle / SHARED).is_file() else []
+
+
+def bundle_weights(bundle: Path) -> dict[str, np.ndarray]:
+    """All that was trained, in half precision."""
+    names = shared_weights(bundle)
+    default = load_file(bundle.with_name(DEFAULT) / WEIGHTS) if names else {}
+    return load_file(bundle / WEIGHTS) | {name: default[name] for name in names}
+
+
+def known_digests() -> dict[str, str]:
+    """Those of the backbones' towers that the bundles were made with."""
+    records = [read_settings(path) for path in BUNDLES.glob(f"*/{GRAPHS}")]
+    return {name: found for record in records for name, found in record["towers"].items()}
+
+
 def model_code() -> list[Path]:
     return sorted((_HERE.parent / "models").glob("*.py"))
 
 
-def default_model(name: str = "boficap") -> str:
+def default_model(name: str = DEFAULT) -> str:
     """The folder of a bundled model: "boficap", "boficap-fast", their teacher "transformer", or "viscon".
 
     The first call downloads the backbone and assembles the folder in the cache.
     """
     if name not in bundled_names():
         raise InputError(f"No bundled model is called {name!r}. There are: {', '.join(bundled_names())}.")
+    require_torch(f"The folder of the model {name}")
     # Bundles may share files, so the key covers them all. A bundle's config names its backbone's commit.
     files = sorted(path for path in BUNDLES.rglob("*") if path.is_file())
     folder = cache_folder("models") / f"{name}-{digest([*files, *model_code(), _HERE / 'assembly.py'])}"
@@ -84,6 +110,8 @@ def is_model_folder(name: PathLike) -> bool:
 def resolve_model(name: PathLike | None) -> str:
     """A folder or a Hub id. None is the default model."""
     name = default_model() if name is None else os.fspath(name)
+    if has_graphs(Path(name)):
+        return default_model(Path(name).name)
     if is_model_folder(name):
         return name
     if name in bundled_names():
@@ -96,12 +124,22 @@ def resolve_model(name: PathLike | None) -> str:
     return name
 
 
+def model_source(name: PathLike | None) -> Path:
+    """The model's bundle if that has graphs, which takes neither torch nor a download. Else its `model_folder`."""
+    name = BUNDLES / DEFAULT if name is None else name
+    path = BUNDLES / name if name in bundled_names() and not is_model_folder(name) else Path(name)
+    if has_graphs(path):
+        return path
+    return Path(default_model(path.name)) if path.parent == BUNDLES else model_folder(name)
+
+
 def model_folder(name: PathLike | None) -> Path:
     """The folder of an hf-caption model, with every file whole.
 
     A Hub model is downloaded, and a peft adapter is merged with its base model in the cache.
     """
     source = resolve_model(name)
+    require_torch(f"The model {source}")
     folder = Path(source) if Path(source).is_dir() else _download(source)
     if (folder / ADAPTER_CONFIG).is_file() and not weight_files(folder)[0].is_file():
         return _merged(folder)
@@ -162,6 +200,7 @@ def load_model(
 
     Without a device, it goes to a GPU if there is one.
     """
+    require_torch("Loading a model")
     from transformers import AutoModel
 
     from ..devices import choose_device

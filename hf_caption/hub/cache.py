@@ -19,7 +19,7 @@ if sys.platform != "win32":
 
 # The entries that count and may go. Whatever uses one of them must `hold` it.
 _ENTRIES = ["models/*", "onnx/*", "features/*", "trees/*", "regions/*", "data/*/*", "images"]
-_ENTRIES += ["text_towers/*", "distilled/*"]
+_ENTRIES += ["towers/*", "text_towers/*", "distilled/*"]
 _LEAST_BOUND = 10e9  # bytes
 _WEEK = 7 * 24 * 3600  # where no lock can tell, an entry that was used as recently as this counts as held
 _MOST_HELD = 100  # each takes an open file

@@ -13,7 +13,8 @@ from ..files import cache_folder, write_text
 from ..models.errors import InputError
 
 SETTINGS = ("config.json", "generation_config.json", "processor_config.json", "tokenizer.json", "tokenizer_config.json")
-_SHARD_LIST = "model.safetensors.index.json"
+SHARD_LIST = "model.safetensors.index.json"
+GRAPHS = "graphs.json"  # in a bundle that runs without torch: its graphs, and the digests of what it lacks
 _LARGE = 4 << 20  # bytes: a smaller file is hashed in less time than is worth saving
 
 
@@ -30,9 +31,13 @@ def read_settings(path: Path) -> dict[str, Any]:
 
 
 def weight_files(folder: Path) -> list[Path]:
-    if (folder / _SHARD_LIST).is_file() and not (folder / "model.safetensors").is_file():
-        return sorted({folder / name for name in read_settings(folder / _SHARD_LIST)["weight_map"].values()})
+    if (folder / SHARD_LIST).is_file() and not (folder / "model.safetensors").is_file():
+        return sorted({folder / name for name in read_settings(folder / SHARD_LIST)["weight_map"].values()})
     return [folder / "model.safetensors"]
+
+
+def has_graphs(folder: Path) -> bool:
+    return (folder / GRAPHS).is_file()
 
 
 def check_folder(folder: Path, name: object = None) -> None:
@@ -57,10 +62,21 @@ def check_weights(path: Path) -> None:
 
 def digest(paths: Iterable[Path], *settings: object) -> str:
     """A short name for these files' contents and these settings, wherever the files lie."""
-    return hashlib.sha256(json.dumps([list(map(_file_digest, paths)), settings]).encode()).hexdigest()[:16]
+    return _short_name(list(map(file_digest, paths)), settings)
 
 
-def _file_digest(path: Path) -> str:
+def weights_digest(folder: Path, *settings: object) -> str:
+    """The `digest` of a model's weights. A bundle knows that of the folder that it would be assembled into."""
+    if has_graphs(folder):
+        return _short_name(read_settings(folder / GRAPHS)["weights"], settings)
+    return digest(weight_files(folder), *settings)
+
+
+def _short_name(digests: list[str], settings: object) -> str:
+    return hashlib.sha256(json.dumps([digests, settings]).encode()).hexdigest()[:16]
+
+
+def file_digest(path: Path) -> str:
     """A large file is read once: the cache remembers its digest for as long as the file system says it is unchanged."""
     status = path.stat()
     if status.st_size < _LARGE:

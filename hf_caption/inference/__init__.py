@@ -1,6 +1,5 @@
 """From photos to rows: the captioner, bulk runs and their outputs, the ONNX back end and attention pictures."""
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ..lazy import lazy_exports
@@ -12,9 +11,7 @@ if TYPE_CHECKING:
     from .exporting import export
     from .runtime import use_onnx
 
-    demo: Callable[..., None]
-
-__all__ = ["Captioner", "attention_picture", "caption", "demo", "export", "use_onnx"]
+__all__ = ["Captioner", "attention_picture", "caption", "export", "use_onnx"]
 
 __getattr__, __dir__ = lazy_exports(
     __name__,
@@ -22,7 +19,6 @@ __getattr__, __dir__ = lazy_exports(
         "Captioner": ".captioner",
         "attention_picture": ".attention",
         "caption": ".bulk",
-        "demo": "..serving",  # released under this package's name
         "export": ".exporting",
         "use_onnx": ".runtime",
     },

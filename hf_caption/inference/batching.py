@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..models.images import ImageError
+from .own_title import titled
 
 Row = dict[str, Any]
 OnEmbedding = Callable[[Row, np.ndarray], object]
@@ -30,6 +31,7 @@ def caption_batches(
     images: Iterable[Any],
     read: Callable[[Any], np.ndarray],
     describe: Callable[[list[np.ndarray]], list[list[Row]]],
+    find_title: Callable[[Any], str | None],
     *,
     batch_size: int,
     details: bool,
@@ -41,28 +43,30 @@ def caption_batches(
     `on_embedding` gets the row of each readable image and its embedding, of length 1, before the batch is yielded.
     """
 
-    def start_row(image: Any) -> tuple[Row, np.ndarray | None]:
+    def start_row(image: Any) -> tuple[Row, np.ndarray | None, str | None]:
         name = image.get("path") if isinstance(image, dict) else image
         row: Row = {"image": os.fspath(name)} if isinstance(name, str | os.PathLike) else {}
         try:
-            return row, read(image)
+            return row, read(image), find_title(image)
         except ImageError as error:
-            return row | {"error": str(error)}, None
+            return row | {"error": str(error)}, None, None
 
     remaining = iter(images)
     with ThreadPoolExecutor(readers) as pool:
         coming = pool.map(start_row, islice(remaining, batch_size))
         while batch := list(coming):
             coming = pool.map(start_row, islice(remaining, batch_size))
-            if readable := [(row, pixels) for row, pixels in batch if pixels is not None]:
-                groups = describe([pixels for _, pixels in readable])
-                for (row, _), group in zip(readable, groups, strict=True):
+            if readable := [(row, pixels, title) for row, pixels, title in batch if pixels is not None]:
+                groups = describe([pixels for _, pixels, _ in readable])
+                for (row, _, title), group in zip(readable, groups, strict=True):
                     summary = group[0].pop(EMBEDDING, None)
                     if on_embedding is not None:
                         on_embedding(row, unit_length(summary))
+                    if title:
+                        group[0] = titled(group[0], title)
                     first, *others = group if details else map(_without_details, group)
                     row |= first | ({"alternatives": others} if others else {})
-            yield [row for row, _ in batch]
+            yield [row for row, _, _ in batch]
 
 
 def unit_length(vector: np.ndarray) -> np.ndarray:

@@ -8,15 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..extras import require_torch
 from ..files import PathLike
-from ..hub.bundled import is_model_folder, model_folder
-from ..hub.folders import digest, read_settings, weight_files
+from ..hub.bundled import is_model_folder, model_source
+from ..hub.folders import has_graphs, read_settings, weight_files, weights_digest
 from ..models.errors import InputError
 from ..models.images import ImageError
 from .backends import SMALL_MODEL, wants_onnx, warn_of_fallback
 from .batching import EMBEDDING, OnEmbedding, Row, as_many, caption_batches
 from .graph_cache import cached_onnx_model
 from .onnx_model import OnnxModel
+from .own_title import title_finder
 from .reading import with_text
 from .sessions import is_worker_process
 from .text_tower import TextTower
@@ -93,7 +95,8 @@ class Captioner:
             quote = options.keys().isdisjoint(("boxes", "length"))
             return with_text(images, caption, details=details, without=options.get("without", ()), quote=quote)
         model = self._model_for(options)
-        return self._run(model, images, functools.partial(model.describe, **options), details, on_embedding)
+        describe = functools.partial(model.describe, **options)
+        return self._run(model, images, describe, title_finder(options), details=details, on_embedding=on_embedding)
 
     def embed(self, images: Any) -> np.ndarray:
         """The images' embeddings, (images, width), each of length 1. An unreadable image raises `ImageError`."""
@@ -110,7 +113,7 @@ class Captioner:
         def describe(pixels: list[np.ndarray]) -> list[list[Row]]:
             return [[{EMBEDDING: summary}] for summary in model.embed(pixels)]
 
-        return self._run(model, images, describe, False, on_embedding)
+        return self._run(model, images, describe, lambda _: None, details=False, on_embedding=on_embedding)
 
     def embed_text(self, texts: str | Iterable[str]) -> np.ndarray:
         """The texts' embeddings in the space of `embed`, (texts, width), each of length 1.
@@ -125,7 +128,7 @@ class Captioner:
 
     @property
     def folder(self) -> Path:
-        """Where the model's files lie."""
+        """Where the model's settings lie: its folder, or its bundle in the package."""
         return self._folder
 
     @functools.cached_property
@@ -133,7 +136,7 @@ class Captioner:
         """A name for the model's weights and names, whatever its folder, its back end and the machine."""
         processor = read_settings(self._folder / "processor_config.json")
         shape = processor.get("image_size"), self._config.get("kept_patches")
-        return digest(weight_files(self._folder), shape, ascii(self._names))
+        return weights_digest(self._folder, shape, ascii(self._names))
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy loads the model when it is first called. `datasets` keys its cache on this, so it holds `identity`."""
@@ -142,14 +145,17 @@ class Captioner:
         return {name: value for name, value in sorted(state.items()) if name not in loaded}
 
     def _run(
-        self, model: Any, images: Iterable[Any], describe: Any, details: bool, on_embedding: OnEmbedding | None
+        self, model: Any, images: Iterable[Any], describe: Any, find_title: Any, **rest: Any
     ) -> Iterator[list[Row]]:
         sizes = {"batch_size": self.batch_size, "readers": model.readers}
-        return caption_batches(images, model.pixels, describe, details=details, on_embedding=on_embedding, **sizes)
+        return caption_batches(images, model.pixels, describe, find_title, **sizes, **rest)
 
     def _model_for(self, options: dict[str, Any]) -> "OnnxModel | TorchModel":
-        if self._onnx is not None and self._onnx.serves(**options):
+        if self._onnx is not None and (decoder := self._onnx.decoder_for(**options)):
+            if decoder.is_lost:  # the cache was deleted while this ran
+                vars(self).pop("_onnx", None)
             return self._onnx
+        require_torch("Running in PyTorch" if self._onnx is None else f"Captioning with {', '.join(options)} as given")
         if self._process != os.getpid() and is_worker_process():
             import torch
 
@@ -162,7 +168,7 @@ class Captioner:
 
     @functools.cached_property
     def _folder(self) -> Path:
-        return model_folder(self._model)
+        return model_source(self._model)
 
     @functools.cached_property
     def _config(self) -> dict[str, Any]:
@@ -176,7 +182,7 @@ class Captioner:
     def _onnx(self) -> OnnxModel | None:
         if not wants_onnx(self._backend, self._device, self._dtype):
             return None
-        if self._backend == "onnx":
+        if self._backend == "onnx" or has_graphs(self._folder):
             return cached_onnx_model(self._folder, self._names)
         if sum(path.stat().st_size for path in weight_files(self._folder)) <= SMALL_MODEL:
             return None
@@ -189,7 +195,7 @@ class Captioner:
 
     @functools.cached_property
     def _torch(self) -> "TorchModel":
-        """Under ONNX Runtime, it is loaded only for what the decoder's graph cannot do."""
+        """Under ONNX Runtime, it is loaded only for what the decoder's graphs cannot do."""
         from .torch_model import TorchModel
 
         return TorchModel(self._folder, self._names, "cpu" if self._backend == "onnx" else self._device, self._dtype)

@@ -6,25 +6,30 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..files import PathLike, writing
-from ..hub.bundled import model_folder
+from ..hub.bundled import model_source
 from ..models.errors import InputError
 from .graph_cache import cached_onnx_model
 from .names import read_names
-from .onnx_model import OnnxModel
-from .standalone import SETTINGS_FILE
+from .onnx_model import SETTINGS_FILE, OnnxModel
 
 _PACKAGE = "hf_caption_runtime"
 _CODE = (
     "inference/batching.py",
     "inference/onnx_model.py",
+    "inference/own_title.py",
+    "inference/reading/privacy.py",
     "inference/sessions.py",
     "inference/standalone.py",
     "models/blank.py",
+    "models/boficap_options.py",
+    "models/box_syntax.py",
+    "models/distinct.py",
     "models/editing.py",
     "models/english.py",
     "models/errors.py",
     "models/image*.py",
     "models/lexicon.py",
+    "models/options.py",
     "models/phrasing.py",
     "models/rewording.py",
     "models/tokens.py",
@@ -65,9 +70,9 @@ def export(model: PathLike | None, directory: PathLike, *, names: PathLike | Seq
     directory = Path(directory)
     if directory.exists() and (not directory.is_dir() or any(directory.iterdir())):
         raise InputError(f"{directory} exists and is not an empty folder: delete it, or name another.")
-    source = model_folder(model)
-    graphs = cached_onnx_model(source, read_names(names) or [])
-    if graphs.decoder is None:
+    source = model_source(model)
+    graphs = cached_onnx_model(source, read_names(names) or [], every_way=True)
+    if graphs.decoder_for() is None:
         raise InputError(
             f"The decoder of {model} cannot be exported: only BoFiCap writes a caption in one graph. "
             "Export boficap, boficap-fast or a model trained from them."
@@ -85,9 +90,10 @@ def export(model: PathLike | None, directory: PathLike, *, names: PathLike | Seq
 
 
 def _write(graphs: OnnxModel, source: Path, directory: Path) -> None:
-    files = {"backbone": "backbone.onnx", "decoder": "decoder.onnx"}
-    for part, name in files.items():
-        shutil.copyfile(getattr(graphs, part).path, directory / name)
+    files = {"backbone": "backbone.onnx"}
+    shutil.copyfile(graphs.backbone.path, directory / files["backbone"])
+    for name in (*filter(None, graphs.settings["decoders"].values()), *graphs.settings["weights"]):
+        shutil.copyfile(graphs.folder / name, directory / name)
     root = Path(__file__).parent.parent
     for path in (path for pattern in _CODE for path in root.glob(pattern)):
         copy = directory / _PACKAGE / path.relative_to(root)

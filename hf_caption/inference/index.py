@@ -14,7 +14,7 @@ import numpy as np
 from filelock import FileLock
 
 from ..files import cache_folder
-from ..hub.folders import digest, read_settings, weight_files
+from ..hub.folders import read_settings, weights_digest
 from .batching import Row
 from .listing import Locator
 from .shards import is_shard
@@ -152,7 +152,7 @@ def _key(model_folder: Path) -> str:
     """All that an embedding depends on, but for the back end: int8 and fp32 embed in the same space."""
     config, processor = (read_settings(model_folder / name) for name in ("config.json", "processor_config.json"))
     settings = [processor.get(name) for name in ("image_size", "image_mean", "image_std")]
-    return digest(weight_files(model_folder), settings, config.get("kept_patches"), _VERSION)
+    return weights_digest(model_folder, settings, config.get("kept_patches"), _VERSION)
 
 
 class IndexFiller:

@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..export.calibration import calibrate, suits
+from ..export.tracing import trace_backbone
 from ..files import cache_folder
 from ..models.backbone import Backbone
 from ..models.errors import InputError
@@ -14,8 +16,7 @@ from ..models.modeling_base import CaptionModel
 from ..models.processing import CaptionProcessor
 from .backends import SMALL_MODEL, check_backend, made_once, warn_of_fallback
 from .sessions import Graph, run_images
-from .siglip_graph import siglip_graph, suits
-from .tracing import trace_backbone
+from .siglip_graph import siglip_graph
 
 logger = logging.getLogger(__name__)
 
@@ -52,7 +53,9 @@ def use_backend(model: CaptionModel, processor: CaptionProcessor, backend: str) 
 def _export(backbone: Backbone, image_size: int, path: Path) -> None:
     logger.info("Exporting the backbone to ONNX. This is done once.")
     if suits(backbone):
-        path.write_bytes(siglip_graph(backbone, image_size).SerializeToString())
+        weights = {name: value.float().numpy(force=True) for name, value in backbone.model.state_dict().items()}
+        settings = backbone.model.config.to_dict(), image_size, backbone.kept_patches
+        path.write_bytes(siglip_graph(weights, calibrate(backbone, image_size), *settings).SerializeToString())
     else:
         trace_backbone(backbone, image_size, path)
 

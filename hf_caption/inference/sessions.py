@@ -77,6 +77,10 @@ class Graph:
     def __reduce__(self) -> tuple[type, tuple[Path]]:
         return Graph, (self.path,)
 
+    @property
+    def is_lost(self) -> bool:
+        return not self._sessions and not self.path.exists()
+
     def run(self, inputs: dict[str, np.ndarray], threads: int = 1) -> dict[str, np.ndarray]:
         session = self.session(threads)
         names = [output.name for output in session.get_outputs()]

@@ -10,9 +10,8 @@ from typing import Any
 
 from ..models.errors import InputError
 from .batching import Row, as_many, caption_batches
-from .onnx_model import OnnxModel
-
-SETTINGS_FILE = "settings.json"
+from .onnx_model import SETTINGS_FILE, OnnxModel
+from .own_title import title_finder
 
 
 class ExportedCaptioner:
@@ -20,21 +19,20 @@ class ExportedCaptioner:
 
     def __init__(self, folder: Path) -> None:
         try:
-            self.model = OnnxModel(folder / SETTINGS_FILE)
+            self.model = OnnxModel(folder)
         except ValueError:
             raise OSError(f"The file {folder / SETTINGS_FILE} is damaged: export the model again.") from None
 
-    def __call__(self, images: Any, *, details: bool = False, batch_size: int = 8, **wording: Any) -> Iterator[Row]:
-        """`wording` is any of `keywords`, `detail`, `without` and `neutral`."""
-        model, wording = self.model, {name: value for name, value in wording.items() if value}
-        if not model.serves(**wording):
-            raise InputError(f"This model cannot honour {wording}: keywords must be 0 or more, and need names.")
+    def __call__(self, images: Any, *, details: bool = False, batch_size: int = 8, **options: Any) -> Iterator[Row]:
+        """`options` are those of `hf_caption.Captioner`, such as `keywords`, `boxes`, `length` and `without`."""
+        model, options = self.model, {name: value for name, value in options.items() if value is not None}
+        if model.decoder_for(**options) is None:
+            raise InputError(f"This export cannot honour {options}: use hf-caption with its torch extra.")
         if batch_size < 1:
             raise InputError(f"batch_size must be 1 or more, not {batch_size}.")
-        describe = functools.partial(model.describe, **wording)
-        for rows in caption_batches(
-            as_many(images), model.pixels, describe, batch_size=batch_size, details=details, readers=model.readers
-        ):
+        describe = functools.partial(model.describe, **options)
+        settings: dict[str, Any] = {"batch_size": batch_size, "details": details, "readers": model.readers}
+        for rows in caption_batches(as_many(images), model.pixels, describe, title_finder(options), **settings):
             yield from rows
 
 
@@ -46,6 +44,11 @@ def main(folder: Path) -> int:
     parser.add_argument("--keywords", type=int, default=0, metavar="N", help="add at most N names, the surest first")
     parser.add_argument("--detail", help="brief, normal or full")
     parser.add_argument("--neutral", action="store_true", help="make no guess at gender")
+    parser.add_argument("--without", action="append", metavar="WORD", help="a word or name to leave out; repeat it")
+    parser.add_argument("--mode", help="na or sa")
+    parser.add_argument("--boxes", help="""such as 'NP:3 VP:2 NP:2' or 'NP:"a red bus" VP:2 NP:3'""")
+    parser.add_argument("--length", type=int, help="the number of words")
+    parser.add_argument("--num-captions", dest="num_return_sequences", type=int, metavar="N", help="add alternatives")
     parser.add_argument("--batch-size", type=int, default=8)
     arguments, failed = vars(parser.parse_args()), False
     try:

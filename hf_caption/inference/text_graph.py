@@ -5,7 +5,7 @@ import math
 import numpy as np
 import onnx
 
-from ..hub.text_weights import TextWeights
+from ..hub.towers import TextWeights
 from .graph_writer import GraphWriter, quantize
 
 _ROTATED_TOGETHER = 32  # channels

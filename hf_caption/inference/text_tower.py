@@ -4,13 +4,14 @@ import json
 import logging
 import shutil
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 from filelock import FileLock
 from tqdm import tqdm
 
+from ..extras import naming_extras
 from ..files import atomically, cache_folder, is_unicode
 from ..hub.cache import hold
 from ..hub.folders import digest
@@ -41,15 +42,16 @@ class TextTower:
 
     def embed(self, texts: str | Iterable[str]) -> np.ndarray:
         """(texts, width), of length 1."""
-        cleaned = [clean_text(text) for text in ([texts] if isinstance(texts, str) else texts)]
-        embeddings = np.empty((len(cleaned), self._settings["width"]), np.float32)
-        for index, text in enumerate(tqdm(cleaned, desc="Embedding", unit="text", delay=3, disable=None)):
-            ids = self._tokenize(text)
+        embeddings = self.embed_each([texts] if isinstance(texts, str) else list(texts))
+        return np.array(list(embeddings), np.float32).reshape(-1, self._settings["width"])
+
+    def embed_each(self, texts: Sequence[str]) -> Iterator[np.ndarray]:
+        for text in tqdm(texts, desc="Embedding", unit="text", delay=3, disable=None):
+            ids = self._tokenize(clean_text(text))
             ids += [self._pad_id] * (self._settings["length"] - len(ids))  # SigLIP pools the last position
             tokens = self._table[ids].astype(np.float32)
             outputs = self._graph.run({"tokens": tokens}, min(available_cores(), _MAX_THREADS))
-            embeddings[index] = unit_length(outputs["embedding"][0])
-        return embeddings
+            yield unit_length(outputs["embedding"][0])
 
 
 def clean_text(text: str) -> str:
@@ -72,12 +74,13 @@ def _tokenizer(path: Path, settings: dict) -> tuple[Callable[[str], list[int]], 
         pieces = SentencePieceProcessor(model_proto=path.read_bytes())
         pad_id = pieces.piece_to_id(settings["pad_token"])
         return lambda text: [*pieces.encode(text)[: settings["length"] - 1], pieces.eos_id()], pad_id
-    from tokenizers import Tokenizer
+    with naming_extras("This backbone's tokenizer"):
+        from tokenizers import Tokenizer
 
     tokenizer = Tokenizer.from_buffer(path.read_bytes())
     tokenizer.enable_truncation(settings["length"])
     tokenizer.no_padding()
-    return lambda text: tokenizer.encode(text).ids, tokenizer.token_to_id(settings["pad_token"])
+    return lambda text: tokenizer.encode(text).ids, tokenizer.get_vocab()[settings["pad_token"]]
 
 
 def _converted(backbone: str, revision: str | None) -> Path:
@@ -95,7 +98,7 @@ def _is_whole(folder: Path) -> bool:
 
 
 def _convert(backbone: str, revision: str | None, folder: Path) -> None:
-    from ..hub.text_weights import text_weights
+    from ..hub.towers import text_weights
     from .text_graph import text_graph
 
     weights = text_weights(backbone, revision)

@@ -11,7 +11,7 @@ import numpy as np
 from tqdm import tqdm
 
 from ..files import PathLike
-from ..hub.bundled import model_folder
+from ..hub.bundled import model_source
 from ..hub.folders import read_settings
 from ..inference.batching import Row, as_many
 from ..inference.captioner import Captioner
@@ -73,7 +73,7 @@ class Searcher:
             raise InputError("Name the folder to search, after the sentence.")
         if missing := [path for path in self._paths if is_missing(path)]:
             raise InputError(f"Cannot find {missing[0]}: check the path, and put a sentence in quotes.")
-        self._folder = model_folder(model)
+        self._folder = model_source(model)
         self._options: dict[str, Any] = {"backend": backend, "device": device, "batch_size": batch_size}
         self._config = read_settings(self._folder / "config.json")
         self._images: _Images | None = None

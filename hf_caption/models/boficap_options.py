@@ -2,11 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from .boxes import parse_boxes
-from .configuration import BoFiCapConfig
+from .box_syntax import parse_boxes
 from .errors import InputError
 from .options import Options, check_count
+from .tokens import BOX_TYPES
+
+
+def noise_shape(config: Any) -> tuple[int, int, int]:
+    """Of a graph's input: for each box that it may bound, noise for the types and for the lengths."""
+    return max(config.max_boxes, config.max_words + 1), 2, max(len(BOX_TYPES), config.max_words)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +56,12 @@ class BoFiCapOptions(Options):
     def keeps_padding(self) -> bool:
         return self.fixed_shapes
 
-    def check_against(self, config: BoFiCapConfig) -> None:  # type: ignore[override]
+    @property
+    def graph(self) -> str:
+        """The name of the ONNX graph that decodes in this way."""
+        return f"{self.mode}-steered" if self.is_steered else self.mode
+
+    def check_against(self, config: Any) -> None:
         super().check_against(config)
         if self.mode not in config.fill_modes:
             raise InputError(f"This model was not trained for mode {self.mode!r}: use {config.fill_modes[0]!r}.")

@@ -14,6 +14,11 @@ from .words import NEVER
 
 _WORD_SCALE = 8  # brings an embedding to about the size of a state
 
+# How a box is chosen: None for the likeliest, or a temperature. A graph draws nothing itself, and is given noise
+# (2, choices) to add to the logits of the type and of the length: Gumbel noise times a temperature samples at it.
+Sampling = float | Tensor | None
+Count = int | Tensor  # in a graph, a number of words is an input
+
 
 class Bounding(nn.Module):
     def __init__(self, config: BoFiCapConfig) -> None:
@@ -67,14 +72,14 @@ class Bounding(nn.Module):
         )
 
     def first_box(
-        self, memory: Memory, max_words: int, exact: bool, per_image: int, temperature: float | None
+        self, memory: Memory, max_words: Count, exact: bool, per_image: int, sampling: Sampling
     ) -> tuple[Tensor, Tensor]:
         """The type and length (rows, 1) with which `generate` begins."""
         zero = memory.states.new_zeros(len(memory.states) * per_image, 1, dtype=torch.long)
         inputs = self._embed(zero, zero, zero) + (self.left(zero + max_words) if exact else 0)
         states = self.decoder(inputs, None, self.decoder.start(memory))
-        kind = self._next_type(states, zero, zero, max_words, exact, temperature)
-        return kind, self._next_length(states, kind, zero + max_words, temperature)
+        kind = self._next_type(states, zero, zero, max_words, exact, sampling)
+        return kind, self._next_length(states, kind, zero + max_words, sampling)
 
     def box_after_words(
         self,
@@ -82,14 +87,14 @@ class Bounding(nn.Module):
         words: Tensor,
         last: Tensor,
         used: Tensor,
-        max_words: int,
+        max_words: Count,
         exact: bool,
-        temperature: float | None,
+        sampling: Sampling,
     ) -> tuple[Tensor, Tensor]:
         """The type and length of the box after one of the type `last`, from its last word's state and embedding."""
         states = self._read(states, words, self.left(max_words - used) if exact else 0)
-        kind = self._next_type(states, last, used, max_words, exact, temperature)
-        return kind, self._next_length(states, kind, max_words - used, temperature)
+        kind = self._next_type(states, last, used, max_words, exact, sampling)
+        return kind, self._next_length(states, kind, max_words - used, sampling)
 
     def generate(
         self,
@@ -131,32 +136,36 @@ class Bounding(nn.Module):
         return Boxes(torch.cat(types, 1), torch.cat(lengths, 1))
 
     def step(
-        self, kind: Tensor, length: Tensor, used: Tensor, max_words: int, visible: Tensor, cache: list[LayerCache]
+        self,
+        last: tuple[Tensor, Tensor],
+        used: Tensor,
+        max_words: Count,
+        exact: bool,
+        sampling: Sampling,
+        visible: Tensor,
+        cache: list[LayerCache],
     ) -> tuple[Tensor, Tensor]:
-        """The most likely box after this one: one turn of `generate`, for an exported graph to loop over."""
-        states = self.decoder(self._embed(kind, length, used), visible, cache)
-        kind = self._next_type(states, kind, used, max_words)
-        return kind, self._next_length(states, kind, max_words - used)
+        """The box after the `last`, each as a type and a length: one turn of `generate`, for a graph to loop over."""
+        inputs = self._embed(*last, used)
+        states = self.decoder(inputs + self.left(max_words - used) if exact else inputs, visible, cache)
+        kind = self._next_type(states, last[0], used, max_words, exact, sampling)
+        return kind, self._next_length(states, kind, max_words - used, sampling)
 
     def _next_type(
-        self,
-        states: Tensor,
-        last: Tensor,
-        used: Tensor,
-        max_words: int,
-        exact: bool = False,
-        temperature: float | None = None,
+        self, states: Tensor, last: Tensor, used: Tensor, max_words: Count, exact: bool, sampling: Sampling
     ) -> Tensor:
         """END, which is 0, in each row that has ended or is full. The first box is never END."""
         is_first = used == 0
         logits = self.type_head(states).float()
         logits[..., END] = NEVER if exact else logits[..., END].masked_fill(is_first, NEVER)
-        return _choose(logits, temperature) * ((is_first | (last != END)) & (used < max_words))
+        return _choose(logits, sampling, 0) * ((is_first | (last != END)) & (used < max_words))
 
-    def _next_length(self, states: Tensor, kind: Tensor, room: Tensor, temperature: float | None = None) -> Tensor:
+    def _next_length(self, states: Tensor, kind: Tensor, room: Tensor, sampling: Sampling) -> Tensor:
         """A box that overflows the `room` is trimmed."""
-        return (_choose(self._length_logits(states, kind), temperature) + 1).minimum(room) * (kind != END)
+        return (_choose(self._length_logits(states, kind), sampling, 1) + 1).minimum(room) * (kind != END)
 
 
-def _choose(logits: Tensor, temperature: float | None) -> Tensor:
-    return logits.argmax(-1) if temperature is None else draw(logits / temperature)[..., 0]
+def _choose(logits: Tensor, sampling: Sampling, noise_row: int) -> Tensor:
+    if isinstance(sampling, Tensor):
+        return (logits + sampling[noise_row, : logits.shape[-1]]).argmax(-1)
+    return logits.argmax(-1) if sampling is None else draw(logits / sampling)[..., 0]

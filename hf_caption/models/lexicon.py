@@ -6,7 +6,7 @@ This file needs neither torch nor transformers, so that an exported model can us
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from .tokens import BOX_TYPES, BYTE_TOKENS, UNK
+from .tokens import BOX_TYPES, BYTE_TOKENS, PAD, UNK, takes_an
 
 KINDS = ("photo", "screenshot", "document", "chart", "drawing", "logo")
 NAME_SLOT = "{}"  # ends a description that goes on with the picture's nearest name
@@ -42,6 +42,13 @@ class Lexicon:
 
     def encode(self, text: str) -> list[int]:
         return [self.ids[word] for word in text.split()]
+
+    def tables(self, least_width: int = 0) -> dict[str, list]:
+        """What an encoder looks up: each name's two forms as padded ids, and whether each word takes "an"."""
+        forms = [list(map(self.encode, name)) for name in self.names]
+        width = max([least_width, *(len(form) for name in forms for form in name)])
+        spellings = [[form + [PAD] * (width - len(form)) for form in name] for name in forms]
+        return {"spellings": spellings, "takes_an": list(map(takes_an, self.words))}
 
     def text(self, ids: Iterable[int]) -> str:
         return " ".join(self.words[index] for index in ids if index > UNK)

@@ -34,7 +34,6 @@ from .pipeline import CaptionPipeline  # noqa: F401  (as remote code, only impor
 from .spelling import to_words
 from .tokens import PAD, UNNAMED_TOKEN
 from .truth import TruthHead
-from .wording import Wording
 from .words import Words
 
 _TUNED = re.compile(r"position_embedding|norm|bias$")  # the weights that a tuned backbone trains
@@ -53,6 +52,14 @@ The terms of its training data and of its backbone apply to it.
 def model_code() -> list[Path]:
     """The files that go into every saved folder."""
     return sorted(path for path in Path(__file__).parent.glob("*.py") if path.name != "__init__.py")
+
+
+def chosen_settings(config: GenerationConfig) -> dict[str, Any]:
+    saved = {k: v for k, v in vars(config).items() if v is not None and k[0] != "_" and k != "transformers_version"}
+    defaults = {k: v for k, v in config._get_default_generation_params().items() if v is not None}
+    if defaults.keys() <= saved.keys():  # Seq2SeqTrainer fills in all of transformers' defaults, which nobody chose
+        return {name: value for name, value in saved.items() if name not in defaults or value != defaults[name]}
+    return saved
 
 
 class CaptionModel(PreTrainedModel, GenerationMixin):  # type: ignore[misc]
@@ -220,15 +227,10 @@ class CaptionModel(PreTrainedModel, GenerationMixin):  # type: ignore[misc]
     def editor(self) -> Editor:
         return Editor(self.encoder.lexicon, vars(self.config))
 
-    def wording(self, options: Options, is_usual: bool = True) -> Wording:
-        """Further captions of an image are whole unless a `detail` is given: cut short, they would all be alike."""
-        return Wording.of(
-            self.encoder.lexicon, vars(options) | {"detail": options.detail or (None if is_usual else "full")}
-        )
-
     def check_arguments(self, generation_config: GenerationConfig | None = None, **kwargs: Any) -> Any:
         """`generate`'s options, or its error for them, without waiting for an image."""
-        options = self.options_class.gather(type(self).__name__, generation_config or self.generation_config, kwargs)
+        settings = chosen_settings(generation_config or self.generation_config)
+        options = self.options_class.gather(type(self).__name__, settings, kwargs)
         options.check_against(self.config)
         return options
 
@@ -257,8 +259,8 @@ class CaptionModel(PreTrainedModel, GenerationMixin):  # type: ignore[misc]
     def answer(self, memory: Memory, options: Options, pixel_values: Tensor | None) -> Tensor | GenerateOutput:
         """The rest of `generate`, for encoded images."""
         if options.without:
-            banned = torch.tensor(self.wording(options).mask(self.encoder.lexicon), device=memory.states.device)
-            memory = self.encoder.ban(memory, banned)
+            banned = options.wording(self.encoder.lexicon).mask(self.encoder.lexicon)
+            memory = self.encoder.ban(memory, torch.tensor(banned, device=memory.states.device))
         decoded = self.caption(memory, options)
         if self.config.truth_head and (options.return_dict_in_generate or not options.keeps_padding):
             output = self._edited(decoded, pixel_values, options)
@@ -271,7 +273,7 @@ class CaptionModel(PreTrainedModel, GenerationMixin):  # type: ignore[misc]
         editor, count, rows = self.editor, options.num_return_sequences, []
         blanks = [] if pixel_values is None else list(map(blank_caption, pixel_values.float().numpy(force=True)))
         for number, draft in enumerate(decoded.rows()):
-            wording = self.wording(options, count == 1 or (number % count == 0 and not options.do_sample))
+            wording = options.wording(editor.lexicon, options.is_usual(number % count))
             if options.keeps_padding:
                 wording = replace(wording, keeps_shape=True)
             rows.append(editor.row(draft, wording, blanks[number // count] if blanks else None))

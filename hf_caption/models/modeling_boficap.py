@@ -11,10 +11,11 @@ from torch.nn import functional as F
 
 from .boficap_options import BoFiCapOptions
 from .bounding import Bounding
-from .boxes import Boxes, Layout, copy_sources, parse_rows, pinned_words
+from .box_syntax import parse_rows, pinned_words
+from .boxes import Boxes, Layout, copy_sources
 from .captions import Captions
 from .configuration import BoFiCapConfig
-from .distinct import distinct_captions
+from .distinct import distinct_captions, edited_text
 from .errors import InputError
 from .layers import Decoder, LayerCache, causal_mask, without_text
 from .memory import Candidates, Memory
@@ -72,7 +73,7 @@ class BoFiCapModel(CaptionModel):
 
     # One pass over whole captions: training, NA decoding, and SA decoding without a cache.
 
-    def _start(self, memory: Memory) -> _Images:
+    def start(self, memory: Memory) -> _Images:
         return _Images(self.decoder.start(memory), memory.candidates)
 
     def slots(self, kind: Tensor, before: Tensor, after: Tensor) -> Tensor:
@@ -145,7 +146,7 @@ class BoFiCapModel(CaptionModel):
             if labels is not None:
                 return self.as_asked(self._losses(memory, captions, given, output_logits), return_dict)
         given = given or self.bounding.generate(memory, self.config.max_words)
-        states = self._na_states(self._start(memory), Layout.of(given), given.pinned)
+        states = self._na_states(self.start(memory), Layout.of(given), given.pinned)
         return self.as_asked(CaptionOutput(logits=self.words.logits(states, memory.candidates)), return_dict)
 
     def _with_boxes(self, captions: Captions, boxes: Boxes | None, starts: Tensor | None) -> Captions:
@@ -169,7 +170,7 @@ class BoFiCapModel(CaptionModel):
         return Captions(captions.tokens * is_word, captions.targets * is_word, starts)
 
     def _losses(self, memory: Memory, captions: Captions, boxes: Boxes, output_logits: bool) -> CaptionOutput:
-        config, layout, images = self.config, Layout.of(boxes), self._start(memory)
+        config, layout, images = self.config, Layout.of(boxes), self.start(memory)
         tokens, targets = (each[:, : layout.mask.shape[1]] for each in captions[:2])
         hinted = self._random_mask(config.length_hint_rate, len(tokens))
         revealed = self._revealed(boxes).gather(1, layout.box)
@@ -224,7 +225,7 @@ class BoFiCapModel(CaptionModel):
         """The boxes are the most likely ones, and their words are sampled."""
         with self.without_gradients():
             boxes = self.bounding.generate(memory, self.config.max_words)
-        images, layout, found = self._start(memory), Layout.of(boxes), {}
+        images, layout, found = self.start(memory), Layout.of(boxes), {}
         if "na" in self.config.fill_modes or self.config.sa_inputs == "reveal":
             logits = self.words.logits(self._na_states(images, layout, None), memory.candidates)
             found["na"] = sample_in_parallel(logits, layout.mask, samples)
@@ -262,21 +263,19 @@ class BoFiCapModel(CaptionModel):
     # Decoding.
 
     def decode(self, memory: Memory, options: BoFiCapOptions) -> Decoded:
-        limit, images = options.word_limit(self.config), self._start(memory)
+        limit, images = options.word_limit(self.config), self.start(memory)
         if options.boxes is not None:
             parsed = parse_rows(options.boxes, len(memory.states), self.config, limit)
             boxes = Boxes.from_parsed(parsed, memory.states.device)
-            return self._fill(images, boxes, options, fit=True)._replace(pins=list(map(pinned_words, parsed)))
+            return self.fill(images, boxes, options, fit=True)._replace(pins=list(map(pinned_words, parsed)))
 
         def caption(per_image: int, temperature: float | None) -> Decoded:
             if options.mode == "sa" and self.config.reads_words:
                 fit = options.length is not None
                 writer = Writer(self, images.candidates, options.length or limit, fit, fit, temperature)
                 written = writer.write(memory, images.cache, per_image, all_steps=options.fixed_shapes)
-                boxes = Boxes.from_starts(
-                    written.box_starts, written.tokens != PAD, self.config.max_boxes, options.fixed_shapes
-                )
-                return self._spelled(images, boxes, written, options, fit)
+                boxes = written.boxes(self.config.max_boxes, padded=options.fixed_shapes)
+                return self.spelled(images, boxes, written, options, fit)
             boxes = self.bounding.generate(
                 memory,
                 options.length or limit,
@@ -286,24 +285,27 @@ class BoFiCapModel(CaptionModel):
                 use_cache=options.use_cache,
                 all_steps=options.fixed_shapes,
             )
-            return self._fill(images, boxes, options, fit=options.is_steered)
+            return self.fill(images, boxes, options, fit=options.is_steered)
 
         if options.num_return_sequences == 1:
             return caption(1, options.temperature if options.do_sample else None)
 
-        def texts(drawn: Decoded, is_usual: bool) -> list[Any]:
-            if not self.config.truth_head:
-                return [tuple(token for token in row if token != PAD) for row in drawn.sequences.tolist()]
-            rows = self.judged(drawn, memory, options).rows()
-            return [self.editor.row(row, self.wording(options, is_usual))["caption"] for row in rows]
+        def draw(per_image: int, temperature: float | None) -> list[tuple[object, dict[str, Tensor]]]:
+            drawn = caption(per_image, temperature)
+            texts: list[Any] = [tuple(token for token in row if token != PAD) for row in drawn.sequences.tolist()]
+            if self.config.truth_head:
+                editor, drafts = self.editor, self.judged(drawn, memory, options).rows()
+                texts = [edited_text(draft, editor, options, temperature is None) for draft in drafts]
+            return [(text, drawn.row(index)) for index, text in enumerate(texts)]
 
-        return distinct_captions(caption, texts, len(memory.states), options)
+        return Decoded.joined(distinct_captions(draw, len(memory.states), options))
 
-    def _fill(self, images: _Images, boxes: Boxes, options: BoFiCapOptions, fit: bool) -> Decoded:
+    def fill(self, images: _Images, boxes: Boxes, options: BoFiCapOptions, fit: bool) -> Decoded:
+        """The words of boxes that are all known."""
         limit = options.word_limit(self.config)
         if options.mode == "sa" and self.config.reads_words:
             written = Writer(self, images.candidates, limit, fit=fit).fill(boxes, images.cache)
-            return self._spelled(images, boxes, written, options, fit)
+            return self.spelled(images, boxes, written, options, fit)
         layout = Layout.of(boxes, limit if options.fixed_shapes else None)
         if options.mode == "na":
             tokens, scores = self._fill_at_once(images, layout, boxes.pinned, fit)
@@ -315,7 +317,7 @@ class BoFiCapModel(CaptionModel):
         if self.config.truth_head:
             tokens, token_scores = self._second_pass(images, boxes, layout, tokens, fit)
         written = Written(tokens * layout.mask, layout.type * (layout.before == 0) * layout.mask, scores, token_scores)
-        return self._spelled(images, boxes, written, options, fit)
+        return self.spelled(images, boxes, written, options, fit)
 
     def _second_pass(
         self, images: _Images, boxes: Boxes, layout: Layout, tokens: Tensor, fit: bool
@@ -339,7 +341,7 @@ class BoFiCapModel(CaptionModel):
         is_free = layout.mask if boxes.pinned is None else boxes.pinned == PAD
         return scored_tokens(best.where(is_unlikely & is_free, tokens), logits, images.candidates.banned)
 
-    def _spelled(self, images: _Images, boxes: Boxes, written: Written, options: BoFiCapOptions, fit: bool) -> Decoded:
+    def spelled(self, images: _Images, boxes: Boxes, written: Written, options: BoFiCapOptions, fit: bool) -> Decoded:
         """A name of several words makes its box longer, or with `fit`, takes the place of other words in it."""
         tokens, lengths, limit = written.tokens, boxes.lengths, options.word_limit(self.config)
         layout = Layout.of(boxes, tokens.shape[1])

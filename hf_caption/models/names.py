@@ -16,7 +16,7 @@ from .cpu import Linear, dropout
 from .layers import EncoderLayer
 from .lexicon import Lexicon
 from .memory import Candidates, Memory
-from .tokens import FUNCTION_WORDS, PAD, takes_an
+from .tokens import FUNCTION_WORDS, PAD
 
 SUMMARY_TOKENS = 4  # the tokens of memory that the photo's embedding is spread over
 SIMILARITY_SCALE = 100  # about SigLIP's own, which turns cosines into logits
@@ -63,18 +63,12 @@ class NamesEncoder(nn.Module):
         self.norm = nn.LayerNorm(width)
         self.pointer = Linear(width, 4 * width)  # a key and an input, for the singular and for the plural
 
-    def read_lexicon(self, device: Any = "cpu") -> None:
+    def read_lexicon(self, device: Any = "cpu", least_width: int = 0) -> None:
         """Make the tables that follow from the config's names and vocabulary. They are not saved."""
         self.lexicon = lexicon = Lexicon(self.config.vocabulary or (), self.config.names or ())
-        spellings = padded_table([lexicon.encode(form) for name in lexicon.names for form in name])
-        vocabulary = lexicon.words[: lexicon.vocab_size]
-        tables = {
-            "spellings": spellings.unflatten(0, (-1, 2)),
-            "takes_an": torch.tensor([takes_an(word) for word in lexicon.words], device="cpu"),
-            "may_repeat": torch.tensor([word in FUNCTION_WORDS for word in vocabulary], device="cpu"),
-        }
-        for name, table in tables.items():
-            self.register_buffer(name, table.to(device), persistent=False)
+        may_repeat = [word in FUNCTION_WORDS for word in lexicon.words[: lexicon.vocab_size]]
+        for name, table in (lexicon.tables(least_width) | {"may_repeat": may_repeat}).items():
+            self.register_buffer(name, torch.tensor(table, device="cpu").to(device), persistent=False)
 
     def init_buffers(self) -> None:
         init.normal_(self.embeddings, std=self.config.feature_size**-0.5)

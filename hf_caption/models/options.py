@@ -1,14 +1,12 @@
-"""The arguments of `generate`: gathered from the call and the generation config, then checked."""
+"""The arguments of `generate`: gathered from the call and the generation config, then checked. No torch is needed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from transformers import GenerationConfig
-
-from .configuration import CaptionConfig
 from .errors import InputError
-from .wording import check_wording
+from .lexicon import Lexicon
+from .wording import Wording, check_wording
 
 MAX_CAPTIONS = 1000  # beams, or captions an image
 
@@ -31,14 +29,6 @@ def check_count(name: str, value: object, least: int = 1, most: int | None = Non
         raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}.")
     if isinstance(value, int) and most is not None and value > most:
         raise InputError(f"{name} is {value:,}, and the limit is {most:,}.")
-
-
-def _saved_settings(config: GenerationConfig) -> dict[str, Any]:
-    saved = {k: v for k, v in vars(config).items() if v is not None and k[0] != "_" and k != "transformers_version"}
-    defaults = {k: v for k, v in config._get_default_generation_params().items() if v is not None}
-    if defaults.keys() <= saved.keys():  # Seq2SeqTrainer fills in all of transformers' defaults, which nobody chose
-        return {name: value for name, value in saved.items() if name not in defaults or value != defaults[name]}
-    return saved
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,7 +73,19 @@ class Options:
         """Whether the captions are padded to the word limit, and not to the longest of them."""
         return False
 
-    def word_limit(self, config: CaptionConfig) -> int:
+    @property
+    def is_sampled(self) -> bool:
+        return self.do_sample or self.num_return_sequences > 1
+
+    def is_usual(self, number: int) -> bool:
+        """Whether an image's caption of this number, from 0, is worded as a lone one would be."""
+        return self.num_return_sequences == 1 or (number == 0 and not self.do_sample)
+
+    def wording(self, lexicon: Lexicon, is_usual: bool = True) -> Wording:
+        """Further captions of an image are whole unless a `detail` is given: cut short, they would all be alike."""
+        return Wording.of(lexicon, vars(self) | {"detail": self.detail or (None if is_usual else "full")})
+
+    def word_limit(self, config: Any) -> int:
         return min(self.max_new_tokens or config.max_words, config.max_words)
 
     def check_against(self, config: Any) -> None:
@@ -94,9 +96,9 @@ class Options:
             raise InputError("detail, without and neutral need a model with a truth head: use the default model.")
 
     @classmethod
-    def gather(cls, model_name: str, config: GenerationConfig, arguments: dict[str, Any]) -> Self:
-        """The call's arguments over the config's. None leaves an argument at its default."""
-        saved = _saved_settings(config)
+    def gather(cls, model_name: str, settings: Mapping[str, Any], arguments: dict[str, Any]) -> Self:
+        """The call's arguments over the model's saved settings. None leaves an argument at its default."""
+        saved = dict(settings)
         given = {name: value for name, value in arguments.items() if value is not None}
         if given.get("do_sample"):
             saved.pop("num_beams", None)  # a saved beam width must not stand in the way of sampling

@@ -1,9 +1,11 @@
 """What a model's `forward`, `generate` and rollouts return."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
+import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 from transformers.utils import ModelOutput
 
 
@@ -60,6 +62,19 @@ class Decoded(NamedTuple):
     keyword_trust: Tensor | None = None
     description: Tensor | None = None  # places in the model's descriptions
     description_trust: Tensor | None = None
+
+    def row(self, index: int) -> dict[str, Tensor]:
+        return {name: value[index] for name, value in self._asdict().items() if value is not None}
+
+    @classmethod
+    def joined(cls, rows: list[dict[str, Tensor]]) -> Self:
+        """From what `row` gives, padded to one length."""
+        columns = {name: [row[name] for row in rows] for name in rows[0]}
+        fields: dict[str, Any] = {
+            name: pad_sequence(column, batch_first=True) if column[0].ndim else torch.stack(column)
+            for name, column in columns.items()
+        }
+        return cls(**fields)
 
     def rows(self) -> list[dict[str, Any]]:
         """Each caption's fields as plain numbers and lists."""

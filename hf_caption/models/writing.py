@@ -11,11 +11,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from .bounding import Count, Sampling
 from .boxes import Boxes, Layout
 from .layers import LayerCache, without_text
 from .memory import Candidates, Memory, per_row
 from .parallel import choose_words
-from .tokens import BOS, END
+from .tokens import BOS, END, PAD
 from .truth import scored_tokens
 from .words import NEVER
 
@@ -37,6 +38,9 @@ class Written(NamedTuple):
     log_probs: Tensor
     token_scores: Tensor  # with a last axis, as `scored_tokens` gives them
 
+    def boxes(self, max_boxes: int, padded: bool) -> Boxes:
+        return Boxes.from_starts(self.box_starts, self.tokens != PAD, max_boxes, padded)
+
 
 def without_long_names(logits: Tensor, candidates: Candidates, before: Tensor, after: Tensor) -> Tensor:
     """For boxes of a set number of words: a name of several can only end one, which keeps its first word."""
@@ -49,16 +53,16 @@ def without_long_names(logits: Tensor, candidates: Candidates, before: Tensor, a
 class Writer:
     model: Any  # a BoFiCapModel
     candidates: Candidates | None
-    limit: int  # the most tokens
+    limit: Count  # the most tokens
     exact: bool = False  # whether a caption must have just that many
     fit: bool = False  # whether a box's length counts words, and not tokens
-    temperature: float | None = None  # at which boxes are sampled
+    sampling: Sampling = None  # how boxes are chosen
     sample: bool = False  # whether words are sampled
 
     def write(self, memory: Memory, cache: list[LayerCache], per_image: int = 1, all_steps: bool = False) -> Written:
         """Bound and fill. With `all_steps`, the host never asks the device whether all rows have ended."""
         cursor, cache, steps = self.start(memory, per_image), without_text(cache), []
-        for position in range(self.limit):
+        for position in range(int(self.limit)):
             at = torch.full_like(cursor.type, position)
             written, states, token = self.next_word(cursor, at, cache)
             cursor = self.advance(cursor, at, states, token)
@@ -80,7 +84,7 @@ class Writer:
         return Written(*(torch.cat(field, dim=1) for field in zip(*steps, strict=True)))
 
     def start(self, memory: Memory, per_image: int = 1) -> Cursor:
-        kind, length = self.model.bounding.first_box(memory, self.limit, self.exact, per_image, self.temperature)
+        kind, length = self.model.bounding.first_box(memory, self.limit, self.exact, per_image, self.sampling)
         return Cursor(torch.full_like(kind, BOS), kind, torch.zeros_like(kind), length - 1)
 
     def next_word(
@@ -110,7 +114,7 @@ class Writer:
         """On to the box's next word, or after its last one, to the next box."""
         word = self.model.words(token, self.candidates)
         kind, length = self.model.bounding.box_after_words(
-            states, word, cursor.type, position + 1, self.limit, self.exact, self.temperature
+            states, word, cursor.type, position + 1, self.limit, self.exact, self.sampling
         )
         goes_on = cursor.after > 0
         after = torch.where(goes_on, cursor.after, length) - 1

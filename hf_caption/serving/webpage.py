@@ -13,7 +13,6 @@ from typing import Any
 from PIL import Image
 
 from ..files import PathLike
-from ..hub.bundled import model_folder
 from ..hub.folders import read_settings
 from ..inference.captioner import Captioner, Row
 from ..inference.markup import BOX_STYLE, LEGEND, caption_html
@@ -63,7 +62,7 @@ class _Demo:
         captioner = self._captioner(())
         self.has_names = supports(captioner, keywords=1)
         self.has_switches = supports(captioner, detail="brief")
-        default = read_settings(model_folder(model) / "generation_config.json").get("mode")
+        default = read_settings(captioner.folder / "generation_config.json").get("mode")
         modes = sorted(_MODES, key=lambda mode: mode != default)  # the first gives the keywords and the boxes
         self.modes = [mode for mode in modes if supports(captioner, mode=mode)]
 

@@ -10,7 +10,8 @@ import yaml
 
 from ..data.trees import Caption
 from ..files import read_text
-from ..hub.names import description_prompt, embed_texts, name_entries, name_prompt
+from ..hub.names import description_prompt, embed_texts
+from ..hub.own_names import name_entries, name_prompt
 from ..metrics.truth import holds
 from ..models.english import ROLES
 from ..models.errors import InputError

@@ -23,3 +23,10 @@ _PRIVATE = re.compile(
 def is_private(text: str) -> bool:
     """A span of years, as in "Sales 2019-2024", is not a long number."""
     return bool(_PRIVATE.search(_YEARS.sub("years", unicodedata.normalize("NFKC", text))))
+
+
+def holds(text: str, words: str) -> bool:
+    """Whether a text has these as whole words, singular or plural, whatever their case and punctuation."""
+    wanted, found = (" ".join(re.findall(r"\w+", each.casefold())) for each in (words, text))
+    plural = re.sub("y$", "ies", wanted)
+    return bool(wanted and re.search(rf"\b({wanted}(e?s)?|{plural})\b", found))

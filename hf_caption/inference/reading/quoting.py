@@ -8,7 +8,7 @@ from typing import Any
 from ...models.images import open_image
 from .layout import PAGES, Line, find_title, page_text
 from .ocr import has_writing, read_lines
-from .privacy import is_private
+from .privacy import holds, is_private
 
 Row = dict[str, Any]
 
@@ -53,14 +53,7 @@ def add_text(image: Any, row: Row, *, without: Sequence[str] = (), quote: bool =
 
 def _may_quote(title: Line, without: Sequence[str]) -> bool:
     is_sure = fmean(title.scores) >= _LEAST_MEAN_SCORE and min(title.scores) >= _LEAST_LETTER_SCORE
-    return is_sure and not is_private(title.text) and not any(_holds(title.text, words) for words in without)
-
-
-def _holds(text: str, words: str) -> bool:
-    """As whole words, singular or plural, whatever their case and punctuation."""
-    wanted, found = (" ".join(re.findall(r"\w+", each.casefold())) for each in (words, text))
-    plural = re.sub("y$", "ies", wanted)
-    return bool(wanted and re.search(rf"\b({wanted}(e?s)?|{plural})\b", found))
+    return is_sure and not is_private(title.text) and not any(holds(title.text, words) for words in without)
 
 
 def _with_title(row: Row, kind: str, title: Line) -> Row:
@@ -70,7 +63,7 @@ def _with_title(row: Row, kind: str, title: Line) -> Row:
         link, link_box = "titled", "VP:1"
     elif kind == "logo":
         link, link_box = "that reads", "VP:2"
-    elif kind == "photo" and _SIGN_AS_SUBJECT.match(row["caption"]) and not _holds(row["caption"], title.text):
+    elif kind == "photo" and _SIGN_AS_SUBJECT.match(row["caption"]) and not holds(row["caption"], title.text):
         link, link_box = "with the words" if " " in quoted else "with the word", "CP:1 NP:2"
     else:
         return row

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .graph_writer import OPSET
+_OPSET = 20
 
 
 @contextmanager
@@ -38,7 +38,7 @@ def traced(
             tuple(inputs.values()),
             input_names=list(inputs),
             output_names=list(outputs),
-            opset_version=OPSET,
+            opset_version=_OPSET,
             dynamo=True,
             optimize=optimize,
             verbose=False,
