@@ -54,7 +54,7 @@ def test_steering(caption, mode):
 
 def test_own_names_and_an_export_with_them(caption, cli):
     Path("names.txt").write_text("CAT\nTABBY CAT\nBramley apple\n")
-    flags = ["--keywords", "5", "--length", "8"]
+    flags = ["--keywords", "5", "--boxes", "NP:3"]
     row = caption("--names", "names.txt", *flags)
     assert "CAT" in " ".join([row["caption"], *row["keywords"]])
     program = cli("export", "boficap", "out", "--names", "names.txt").strip()
