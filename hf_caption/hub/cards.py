@@ -24,6 +24,10 @@ def _sources(record: dict[str, Any]) -> list[tuple[str, str, str]]:
     return rows
 
 
+def _start(recipe: dict[str, Any]) -> str | None:
+    return recipe.get("teacher") if recipe.get("start_from") == "teacher" else recipe.get("start_from")
+
+
 def write_card(folder: Path, name: str, model: CaptionModel, record: dict[str, Any]) -> None:
     """`record` is the content of training.json."""
     config, scores = model.config, record["best"]["scores"]
@@ -55,7 +59,7 @@ def write_card(folder: Path, name: str, model: CaptionModel, record: dict[str, A
         parameters=sum(weight.numel() for name, weight in model.named_parameters() if model.is_trained(name)),
         record=record,
         license=record["recipe"]["license"],
-        parent=record.get("from_model") or record["recipe"].get("shrink_from"),
+        parent=record.get("from_model") or record["recipe"].get("shrink_from") or _start(record["recipe"]),
         sources=_sources(record),
         recipe=yaml_dump(record["recipe"], sort_keys=False),
         metrics=_METRICS,

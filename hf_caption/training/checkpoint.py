@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 # These may change when a run resumes.
-_FREE_SETTINGS = {"checkpoint_minutes", "tensorboard", "finetune_with", "license", "refine_names", "thresholds"}
+_FREE_SETTINGS = {"checkpoint_minutes", "tensorboard", "license", "refine_names", "thresholds"}
 
 
 def _flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -72,7 +72,6 @@ class Recipe(_Settings):
     start_from: str | None = None
     shrink_from: str | None = None
     license: str = "other"
-    finetune_with: str | None = None
     parser: str = "auto"
     parser_model: str | None = None
     min_word_count: int = Field(5, ge=1)
@@ -129,7 +128,7 @@ def read_overrides(settings: Iterable[str]) -> dict[str, Any]:
     return overrides
 
 
-def load_recipe(name: str | Path, overrides: Mapping[str, Any] | None = None, finetuning: bool = False) -> Recipe:
+def load_recipe(name: str | Path, overrides: Mapping[str, Any] | None = None) -> Recipe:
     """A bundled recipe or a YAML file. An override's key is a dotted path, and a bare stage setting sets all stages."""
     path = RECIPES / f"{name}.yaml" if str(name) in recipe_names() else Path(name)
     if not path.is_file():
@@ -138,8 +137,6 @@ def load_recipe(name: str | Path, overrides: Mapping[str, Any] | None = None, fi
     if not isinstance(settings, dict):
         raise InputError(f"The recipe {path} must be a mapping with model, backbone and stages.")
     overrides = dict(overrides or {})
-    if finetuning and (other := settings.pop("finetune_with", None)):
-        return load_recipe(other, overrides)
     # Whoever names a number of epochs means it, however small the data set.
     exact = {f"{key[:-6]}min_steps": 0 for key in overrides if key.split(".")[-1] == "epochs"}
     for key, value in (exact | overrides).items():

@@ -89,7 +89,7 @@ def train(
     overrides, folder = dict(overrides or {}), Path(output)
     if push_to_hub is not None:
         check_destination(push_to_hub)
-    settings = load_recipe(os.fspath(recipe), overrides, finetuning=from_model is not None)
+    settings = load_recipe(os.fspath(recipe), overrides)
     if from_model is None and settings.shrink_from is None:
         if not settings.model:
             raise InputError(f"The recipe {os.fspath(recipe)} describes no model: name one to tune with --from-model.")

@@ -21,7 +21,6 @@ parser: chunks
 min_word_count: 45
 min_vocabulary: 2000
 photo_sources: [caltech101, clothing, dreambooth]
-finetune_with: finetune
 stages:
   language:
     texts: 1.0

@@ -15,7 +15,6 @@ model:
   feature_dropout: 0.1
 min_word_count: 45
 min_vocabulary: 2500
-finetune_with: finetune
 stages:
   distill:
     human_passes: 1

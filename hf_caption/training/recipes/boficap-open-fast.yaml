@@ -5,7 +5,6 @@ model:
   kept_patches: [100, 100, 100, 72, 72, 52, 52, 52, 32]
 photo_sources: [imagenet, caltech101, sports100, clothing, dreambooth, bsds500]
 license: cc-by-nc-4.0
-finetune_with: finetune
 stages:
   shrink:
     epochs: 1

@@ -23,7 +23,6 @@ refine_names: 0.2
 held_out_classes: 100
 photo_sources: [imagenet, caltech101, sports100, clothing, dreambooth, bsds500]
 license: cc-by-nc-4.0
-finetune_with: finetune
 stages:
   distill:
     human_passes: 1

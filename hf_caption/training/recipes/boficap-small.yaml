@@ -14,7 +14,6 @@ model:
   dropout: 0.0
   feature_dropout: 0.1
 min_word_count: 5
-finetune_with: finetune
 stages:
   distill:
     teacher_captions: 7

@@ -12,7 +12,6 @@ generation:
   length_penalty: 1.0
 min_word_count: 45
 min_vocabulary: 2500
-finetune_with: finetune
 stages:
   language:
     swapped_texts: 0.25

@@ -16,7 +16,6 @@ generation:
   num_beams: 3
   length_penalty: 1.5
 min_word_count: 5
-finetune_with: finetune
 stages:
   human:
     epochs: 7

@@ -13,7 +13,6 @@ model:
 generation:
   num_beams: 3
   length_penalty: 0.5
-finetune_with: finetune
 stages:
   human:
     epochs: 6

@@ -14,7 +14,6 @@ generation:
   num_beams: 3
   length_penalty: 1.5
 license: cc-by-nc-4.0
-finetune_with: finetune
 stages:
   human:
     epochs: 4
