@@ -12,7 +12,7 @@ _MARGIN = 26
 
 
 def write_sheets(photos: Sequence[Path], questions: Sequence[str], folder: Path) -> None:
-    """`sheet-N.jpg` shows 12 photos under their numbers, and `sheet-N.txt` has the question of each."""
+    """`sheet-N.png` shows 12 photos under their numbers, and `sheet-N.txt` has the question of each."""
     folder.mkdir(parents=True, exist_ok=True)
     for sheet, first in enumerate(range(0, len(photos), COLUMNS * ROWS)):
         numbers = range(first, min(first + COLUMNS * ROWS, len(photos)))
@@ -22,7 +22,7 @@ def write_sheets(photos: Sequence[Path], questions: Sequence[str], folder: Path)
             left, top = column * (SIDE + 4), row * (SIDE + _MARGIN)
             ImageDraw.Draw(picture).text((left, top), str(number), "black", ImageFont.load_default(22))
             picture.paste(open_image(photos[number]).resize((SIDE, SIDE)), (left, top + _MARGIN))
-        picture.save(folder / f"sheet-{sheet}.jpg", quality=90)
+        picture.save(folder / f"sheet-{sheet}.png", compress_level=1)
         text = "".join(f"{number}: {questions[number]}\n" for number in numbers)
         (folder / f"sheet-{sheet}.txt").write_text(text, encoding="utf-8")
 

@@ -289,7 +289,7 @@ def test_fine_tuning_keeps_the_old_weights_and_learns_new_words(model_folder, tm
         make_shapes(tmp_path / "data", noun="Glühbirne"),
         {"epochs": 25, "learning_rate": 1e-2, "parser": "chunks"},
     )
-    folder = train("boficap-small", data, tmp_path / "run", from_model=model_folder, overrides=overrides)
+    folder = train("finetune", data, tmp_path / "run", from_model=model_folder, overrides=overrides)
     assert "glühbirne" in next(caption(data / "47.png", model=folder))["caption"]
 
 
