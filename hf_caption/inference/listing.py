@@ -8,9 +8,10 @@ import os
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from ..files import SPECIAL, UNREADABLE, PathLike, decode_text, is_litter, is_special, is_unicode, walk, walk_files
+from ..files import SPECIAL, UNREADABLE, PathLike, decode_text, is_litter, is_special, is_unicode, walk
 from ..models.errors import InputError
 from ..models.images import IMAGE_SUFFIXES
 from .shards import is_shard
@@ -57,14 +58,16 @@ class Locator:
     """Gives an image one address, whichever working folder and linked folders its name goes through."""
 
     def __init__(self, working_folder: PathLike = "") -> None:
-        self._start = os.path.abspath(working_folder)
-        self._real_folder = functools.lru_cache(4096)(os.path.realpath)
+        start = os.path.abspath(working_folder)
+        self._real_folder = functools.lru_cache(4096)(
+            lambda folder: os.path.join(os.path.realpath(os.path.join(start, folder)), "")
+        )
 
     def __call__(self, name: str) -> str:
         if is_url(name) or "\0" in name:
             return name
-        folder, file = os.path.split(os.path.join(self._start, name))
-        return os.path.join(self._real_folder(folder), file)
+        file = os.path.basename(name)
+        return self._real_folder(name.removesuffix(file)) + file
 
 
 def read_list(path: PathLike) -> list[str]:
@@ -118,13 +121,27 @@ class _Search:
             yield path  # a URL, or a missing file, which gets its error when it is opened
         for match in matches:
             if os.path.isdir(match):
-                yield from self._images(self._unmanaged(match, map(str, walk_files(Path(match), self.skip))))
+                yield from self._images(self._files_below(match))
             elif is_special(match):
                 self.skip(match, SPECIAL)
             elif match == path or (is_shard(path) and is_shard(match)):
                 yield match
             else:
                 yield from self._images([match])
+
+    def _files_below(self, top: str) -> Iterator[str]:
+        """As `walk_files`, less managed folders. It works a folder at a time, as there may be a million files."""
+        for folder, names in walk(Path(top), self.skip):
+            if not names or not list(self._unmanaged(top, [folder])):
+                continue
+            start, plain = str(Path(folder, "_"))[:-1], set()
+            with suppress(OSError), os.scandir(folder) as entries:
+                plain = {entry.name for entry in entries if entry.is_file(follow_symlinks=False)}
+            for name in names:
+                if name in plain or not is_special(start + name):
+                    yield start + name
+                else:
+                    self.skip(start + name, SPECIAL)
 
     def _unmanaged(self, top: str, paths: Iterable[str]) -> Iterator[str]:
         """The paths that lie in no managed folder below `top`."""
