@@ -23,6 +23,18 @@ PathLike = str | os.PathLike[str]
 
 UNREADABLE = "folders that cannot be read"
 SPECIAL = "pipes, devices and links to themselves"
+MANAGED = "folders that a system or another program manages"
+_MANAGED_NAMES = {
+    *("@eadir", "#recycle", "#snapshot", "@sharesnap", "@tmp"),  # Synology
+    *("@recycle", "@recently-snapshot", "@__thumb", "@transcode", ".@__thumb"),  # QNAP
+    *("$recycle.bin", "recycler", "system volume information", "~snapshot", "lost+found", "network trash folder"),
+    *(".snapshot", ".snapshots", ".zfs", ".thumbnails", ".trash", ".trashes", "backups.backupdb"),
+    *("iphoto library", "photo booth library"),
+}
+_MANAGED_ENDINGS = (
+    *(".photoslibrary", ".photolibrary", ".migratedphotolibrary", ".aplibrary", ".migratedaplibrary"),
+    *(".lrdata", ".lrlibrary", ".lrcat-data", ".cocatalog", ".imovielibrary", ".fcpbundle"),
+)
 
 # The accented letters of each language, by code page. Only the first page is read: the others tell when not to.
 _ALPHABETS = {
@@ -131,6 +143,11 @@ def is_litter(name: str) -> bool:
     return name.startswith(".") or name == "__MACOSX"
 
 
+def is_managed(name: str) -> bool:
+    """Whether a folder of this name holds thumbnails, a bin, snapshots or a photo program's own library."""
+    return name.lower() in _MANAGED_NAMES or name.lower().endswith(_MANAGED_ENDINGS)
+
+
 def is_special(path: PathLike) -> bool:
     """Whether this is a pipe, a socket, a device or a link to itself. Opening a pipe would wait for ever."""
     try:
@@ -155,7 +172,9 @@ def walk(folder: PathLike, on_skip: Callable[[str, str], None]) -> Iterator[tupl
             folders.clear()
             continue
         seen.add(real)
-        folders[:] = sorted(name for name in folders if not is_litter(name))
+        for name in filter(is_managed, folders):
+            on_skip(os.path.join(parent, name), MANAGED)
+        folders[:] = sorted(name for name in folders if not is_litter(name) and not is_managed(name))
         yield parent, sorted(name for name in names if not is_litter(name))
 
 

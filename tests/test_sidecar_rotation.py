@@ -8,6 +8,7 @@ from helpers import needs, noise
 from PIL import Image, ImageOps
 
 from hf_caption.models.image_sidecars import turned_by_sidecar
+from hf_caption.models.images import open_image
 
 PHOTO = noise(0)
 SPACES = {
@@ -42,7 +43,7 @@ def upright(name):
 
 
 def seen(name):
-    return turned_by_sidecar(name, upright(name)).tobytes()
+    return open_image(name).tobytes()
 
 
 def turned(orientation):

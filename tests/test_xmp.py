@@ -17,6 +17,7 @@ from open_folder import save_open_model
 from PIL import Image, PngImagePlugin
 
 from hf_caption.inference import caption
+from hf_caption.inference.bulk import _mark_for_review
 from hf_caption.inference.outputs import Run, Xmp
 from hf_caption.inference.outputs.xmp.exiftool import ExifTool
 
@@ -464,3 +465,12 @@ def test_a_kill_leaves_every_photo_whole_and_no_exiftool_running():
         assert list(map(pixels, PHOTOS)) == before
     assert all(tags["Description"].startswith("turn") for tags in read(*PHOTOS))
     assert not any("error" in row for row in write(PHOTOS))
+
+
+def test_a_run_without_details_marks_doubtful_captions_too():
+    output = Xmp(True, Run({}))
+    output.tool = OUR_TOOL
+    rows = [{"image": name, "caption": "ours", "trust": 0.5, "review": name == PHOTOS[0]} for name in PHOTOS[:2]]
+    _mark_for_review(rows, [output], keep_details=False)
+    output.write(rows)
+    assert [listed(name) for name in PHOTOS[:2]] == [[MARK], []] and rows[0].keys() == {"image", "caption"}

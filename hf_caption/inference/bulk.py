@@ -16,7 +16,7 @@ from .captioner import Captioner, Row
 from .index import IndexFiller
 from .listing import list_images, read_list
 from .names import read_names, supports
-from .outputs import Destinations, Output, Run
+from .outputs import Destinations, Output, Run, Xmp
 from .shards import Shards
 
 logger = logging.getLogger(__name__)
@@ -116,7 +116,10 @@ def caption(
             bar = tqdm(total=len(left), desc="Captioning", unit="image", delay=3, disable=bool(rank) or None)
             stack.enter_context(bar)
             index = stack.enter_context(closing(IndexFiller(captioner.folder)))
-            for batch in captioner.batches(shards.read(left), on_embedding=index.note, **options):
+            asked = options | {"details": details or bool(xmp)}
+            for batch in captioner.batches(shards.read(left), on_embedding=index.note, **asked):
+                if xmp:
+                    _mark_for_review(batch, outputs, details)
                 for row in batch:
                     _reword(row, prefix, suffix, sentence)
                 if outputs:
@@ -128,6 +131,16 @@ def caption(
                 yield from batch
 
     return rows()
+
+
+def _mark_for_review(batch: list[Row], outputs: list[Output], keep_details: bool) -> None:
+    """Photo metadata marks the doubtful captions, also where the user asked for no details."""
+    metadata = next(each for each in outputs if isinstance(each, Xmp))
+    metadata.doubtful = {row["image"] for row in batch if row.get("review")}
+    if not keep_details:
+        for each in (each for row in batch for each in (row, *row.get("alternatives", ()))):
+            for key in each.keys() - {"image", "error", "caption", "keywords", "text", "alternatives"}:
+                del each[key]
 
 
 def _is_path(image: Any) -> bool:

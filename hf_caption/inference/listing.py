@@ -11,7 +11,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from ..files import SPECIAL, UNREADABLE, PathLike, decode_text, is_litter, is_special, is_unicode, walk
+from ..files import (
+    MANAGED,
+    SPECIAL,
+    UNREADABLE,
+    PathLike,
+    decode_text,
+    is_litter,
+    is_managed,
+    is_special,
+    is_unicode,
+    walk,
+)
 from ..models.errors import InputError
 from ..models.images import IMAGE_SUFFIXES
 from .shards import is_shard
@@ -21,18 +32,6 @@ logger = logging.getLogger(__name__)
 PADDING = " \t\u00a0\u200b\ufeff"
 QUOTES = "\"'\u201c\u201d"
 _NOT_IMAGES = "files that are not images"
-_MANAGED = "folders that a system or another program manages"
-_MANAGED_NAMES = {
-    *("@eadir", "#recycle", "#snapshot", "@sharesnap", "@tmp"),  # Synology
-    *("@recycle", "@recently-snapshot", "@__thumb", "@transcode", ".@__thumb"),  # QNAP
-    *("$recycle.bin", "recycler", "system volume information", "~snapshot", "lost+found", "network trash folder"),
-    *(".snapshot", ".snapshots", ".zfs", ".thumbnails", ".trash", ".trashes", "backups.backupdb"),
-    *("iphoto library", "photo booth library"),
-}
-_MANAGED_ENDINGS = (
-    *(".photoslibrary", ".photolibrary", ".migratedphotolibrary", ".aplibrary", ".migratedaplibrary"),
-    *(".lrdata", ".lrlibrary", ".lrcat-data", ".cocatalog", ".imovielibrary", ".fcpbundle"),
-)
 
 
 def is_url(path: str) -> bool:
@@ -43,15 +42,10 @@ def is_image_name(name: str) -> bool:
     return os.path.splitext(name)[1].lower() in IMAGE_SUFFIXES
 
 
-def _is_managed(name: str) -> bool:
-    """Whether a folder of this name holds thumbnails, a bin, snapshots or a photo program's own library."""
-    return name.lower() in _MANAGED_NAMES or name.lower().endswith(_MANAGED_ENDINGS)
-
-
 def managed_folder(path: str) -> str | None:
     """The managed folder that a file really lies in, if any. Nothing may be written there."""
     parts = os.path.realpath(path).split(os.sep)
-    return next((os.sep.join(parts[: end + 1]) for end, name in enumerate(parts) if _is_managed(name)), None)
+    return next((os.sep.join(parts[: end + 1]) for end, name in enumerate(parts) if is_managed(name)), None)
 
 
 class Locator:
@@ -130,10 +124,8 @@ class _Search:
                 yield from self._images([match])
 
     def _files_below(self, top: str) -> Iterator[str]:
-        """As `walk_files`, less managed folders. It works a folder at a time, as there may be a million files."""
+        """As `walk_files`, but a folder at a time, as there may be a million files."""
         for folder, names in walk(Path(top), self.skip):
-            if not names or not list(self._unmanaged(top, [folder])):
-                continue
             start, plain = str(Path(folder, "_"))[:-1], set()
             with suppress(OSError), os.scandir(folder) as entries:
                 plain = {entry.name for entry in entries if entry.is_file(follow_symlinks=False)}
@@ -142,17 +134,6 @@ class _Search:
                     yield start + name
                 else:
                     self.skip(start + name, SPECIAL)
-
-    def _unmanaged(self, top: str, paths: Iterable[str]) -> Iterator[str]:
-        """The paths that lie in no managed folder below `top`."""
-        depth = len(Path(top).parts)
-        for path in paths:
-            parts = Path(path).parts
-            end = next((end for end in range(depth, len(parts)) if _is_managed(parts[end])), None)
-            if end is None:
-                yield path
-            else:
-                self.skip(os.path.join(*parts[: end + 1]), _MANAGED)
 
     def _images(self, names: Iterable[str]) -> Iterator[str]:
         for name in names:
@@ -173,7 +154,7 @@ class _Search:
 
     def _matches_in(self, folder: str, pattern: str) -> Iterator[str]:
         if pattern == "**":
-            for each in self._unmanaged(folder, (each for each, _ in walk(folder or ".", self.skip))):
+            for each, _ in walk(folder or ".", self.skip):
                 yield each if folder else os.path.normpath(each)
         elif pattern in ("", ".", ".."):
             yield os.path.join(folder, pattern)
@@ -185,7 +166,7 @@ class _Search:
                 self.skip(folder, UNREADABLE)
                 return
             for name in fnmatch.filter(names, pattern):
-                if _is_managed(name) and name != pattern:
-                    self.skip(os.path.join(folder, name), _MANAGED)
+                if is_managed(name) and name != pattern:
+                    self.skip(os.path.join(folder, name), MANAGED)
                 elif pattern.startswith(".") or not is_litter(name):
                     yield name if folder == "." else os.path.join(folder, name)

@@ -19,23 +19,14 @@ from PIL import ExifTags, Image
 from .errors import InputError
 from .image_files import JPEG_END, LARGE_PIXELS, decode, decode_raw, read_header
 from .image_limits import alone, check_header, check_size
+from .image_sidecars import RAW_SUFFIXES, UPRIGHT, turned_by_sidecar
 from .image_svg import is_svg, render_svg, title_in
 from .image_values import channels_last, from_array, to_srgb
 
 MAX_DOWNLOAD_BYTES = 500_000_000
-RAW_SUFFIXES = frozenset(".dng .cr2 .cr3 .nef .nrw .arw .raf .orf .rw2 .pef .srw".split())
 IMAGE_SUFFIXES = RAW_SUFFIXES.union(".jpg .jpeg .jfif .png .webp .gif .bmp .tif .tiff .avif .heic .heif .svg".split())
 
 _DOWNLOAD_TIMEOUT = 60  # seconds of silence
-_UPRIGHT = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
 
 
 class ImageError(InputError):
@@ -78,11 +69,11 @@ def open_image(source: Any, timeout: float | None = None, for_size: int | None =
     """
     with _loaded(source, timeout) as (content, is_raw):
         try:
-            return _upright(_decoded(content, is_raw, for_size), for_size)
+            return turned_by_sidecar(source, _upright(_decoded(content, is_raw, for_size), for_size))
         except Image.DecompressionBombError:
             pass
         with alone():
-            return _upright(_decoded(content, is_raw, for_size), for_size)
+            return turned_by_sidecar(source, _upright(_decoded(content, is_raw, for_size), for_size))
 
 
 def image_pixels(image: Any, size: int, mean: Sequence[float], std: Sequence[float]) -> np.ndarray:
@@ -169,7 +160,7 @@ def _decoded(content: Any, is_raw: bool, for_size: int | None) -> Image.Image:
 def _upright(image: Image.Image, for_size: int | None) -> Image.Image:
     """The result has no metadata, so it is never turned or converted a second time."""
     try:
-        turn = _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+        turn = UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
     except Exception:  # broken EXIF and XMP fail in many ways, and spoil no pixel
         turn = None
     is_large = image.width * image.height > LARGE_PIXELS

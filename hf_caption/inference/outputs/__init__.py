@@ -7,7 +7,7 @@ from typing import Any
 
 from ...files import PathLike
 from ...models.errors import InputError
-from ..listing import is_missing, is_url
+from ..listing import is_missing, is_url, managed_folder
 from ..shards import shard_of
 from .base import Output, Run
 from .imagefolder import ImageFolder
@@ -39,6 +39,10 @@ class Destinations:
             raise InputError(f"xmp must be sidecar or embed, not {self.xmp!r}.")
         if beside_images and (stray := next(filter(_is_no_file, images), None)):
             raise InputError(f"Nothing can be written beside {stray}, which is no file of its own: use --output.")
+        if (self.sidecars or self.imagefolder) and (
+            managed := next(filter(None, map(managed_folder, {*map(os.path.dirname, images)})), None)
+        ):
+            raise InputError(f"Nothing is written in {managed}, which another program manages: use --output.")
         if self.imagefolder and not (len(given) == 1 and os.path.isdir(given[0])):
             raise InputError("--imagefolder takes one folder, and no other paths.")
         replaces = overwrite and self.output is not None and os.path.exists(self.output)
