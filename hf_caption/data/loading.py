@@ -15,6 +15,7 @@ from .collection import SPLITS, Collection, split_in_path
 from .photos import drop_unreadable, find_images
 from .readers import pair_sidecars, read_file, read_hub, read_sidecars, read_split_lists, skipping_unlabelled_test
 from .records import Choices
+from .reviewed import read_reviewed
 
 logger = logging.getLogger(__name__)
 
@@ -89,9 +90,10 @@ def read_captions(source: PathLike, choices: Choices) -> tuple[Collection, Path]
     if path.is_dir():
         _read_folder(collection, path, choices)
     elif path.is_file():
-        read_file(collection, path, split_in_path(Path(path.name)), choices)
+        if not read_reviewed(collection, path, choices):
+            read_file(collection, path, split_in_path(Path(path.name)), choices)
+            read_split_lists(collection, path.parent)
         path = path.parent
-        read_split_lists(collection, path)
     elif isinstance(source, str) and re.fullmatch(r"\w[\w.-]*/[\w.-]+", source) and not path.parent.exists():
         read_hub(collection, source, choices)
         path = Path.cwd()

@@ -13,7 +13,7 @@ from .tokens import BOS, BYTE_TOKENS, EOS, PAD, SPECIAL_TOKENS
 FORMAT_VERSION = 3
 
 DETECTORS = ("detr",)  # backbones that give regions, not a grid
-THRESHOLDS = ("phrase", "trait", "role", "description", "keyword", "sense", "review")
+THRESHOLDS = ("phrase", "trait", "head", "name", "role", "description", "keyword", "sense", "review")
 
 
 @strict

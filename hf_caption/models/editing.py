@@ -7,7 +7,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from .english import ARTICLES, COLOURS, NEUTRAL, ROLES, SHADES
+from .english import ARTICLES, COLOURS, NEUTRAL, NUMBERS, PEOPLE, ROLES, SHADES
 from .lexicon import KINDS, Lexicon, boxes_text, split_description
 from .phrasing import Grammar, NounGroup
 from .rewording import Phrase, Word, mend_articles, neutral, replaced, texts
@@ -36,7 +36,7 @@ class Editor:
         kind = "blank" if blank else KINDS[draft["kinds"]]
         phrases = [words[span] for span in self.grammar.phrases(texts(words))]
         if not wording.keeps_shape:
-            phrases = self._described(phrases, draft, blank) or self._cut(phrases, wording)
+            phrases = self._described(phrases, draft, blank) or self._cut(self._named(phrases, draft, wording), wording)
             phrases = self._without(phrases, wording)
         if wording.neutral:
             phrases = neutral(phrases, wording.keeps_shape)
@@ -74,11 +74,42 @@ class Editor:
         trust = 1.0 if blank else draft["description_trust"]
         return [[Word(first, trust, -1), *(Word(word, 1.0, -1) for word in others)]]
 
+    # The subject's name.
+
+    def _named(self, phrases: list[Phrase], draft: Mapping[str, Any], wording: Wording) -> list[Phrase]:
+        """The nearest name, where it is sure, in the place of a broader head ("dog") or of a doubtful one."""
+        (singular, plural), trust = self.lexicon.names[draft["keywords"][0]], draft["keyword_trust"][0]
+        subject, *later = phrases
+        groups = list(self.grammar.noun_groups(texts(subject), is_subject=True))
+        said = f" {' '.join(word.text for phrase in phrases for word in phrase)} "
+        is_said = any(f" {form.lower()} " in said for form in (singular, plural) if form)
+        if is_said or not groups or wording.detail == "full" or trust < self.thresholds.get("name", math.inf):
+            return phrases
+        start, first, end = groups[-1]
+        head, before = subject[first:end], subject[:start]
+        is_plural = not before or before[-1].text not in ARTICLES
+        name = (plural if is_plural and plural else singular).split()
+        is_broader = head[-1].text == name[-1].lower()
+        is_doubtful = _trust(head) < min(trust, self._least("head")) and head[-1].text not in PEOPLE
+        if not (is_broader or is_doubtful) or wording.banned_at([word.lower() for word in name]) is not None:
+            return phrases
+        traits = [word for word in subject[start:first] if word.text in NUMBERS or word.text in COLOURS | {"and"}]
+        if not COLOURS.isdisjoint(name) or not is_broader or "and" in texts(traits[:1] + traits[-1:]):
+            traits = [word for word in traits if word.text in NUMBERS]
+        words = [Word(word, trust if place == len(name) - 1 else 1.0, head[-1].box) for place, word in enumerate(name)]
+        goes_on = is_broader or (later and self.grammar.is_verb(later[0][0].text))
+        return [
+            [*(before if plural else before[:-1] if not is_plural else before), *traits, *words],
+            *(later if goes_on else ()),
+        ]
+
     # Leaving out what is doubtful.
 
     def _cut(self, phrases: list[Phrase], wording: Wording) -> list[Phrase]:
         is_full = wording.detail == "full"
         subject, *later = phrases
+        if not is_full and len(shorter := self._before_doubtful_of(subject)) < len(subject):
+            subject, later = shorter, []
         kept, skipped = [subject if is_full else self._surer(subject, is_subject=True) or subject], None
         for phrase in () if wording.detail == "brief" else later:
             if skipped and not self._can_follow(phrase, skipped, len(kept)):
@@ -93,6 +124,17 @@ class Editor:
             kept = [kept[0][:-1]]
         return kept
 
+    def _before_doubtful_of(self, subject: Phrase) -> Phrase:
+        """ "a diagram of a chart" is at least a diagram, though "a pile of" is nothing without the rest."""
+        for place, word in enumerate(subject[1:-1], 1):
+            if (
+                word.text == "of"
+                and self.grammar.can_end(subject[place - 1].text)
+                and subject[-1].trust < self._least("head")
+            ):
+                return subject[:place]
+        return subject
+
     def _can_follow(self, phrase: Phrase, skipped: Phrase, kept: int) -> bool:
         """After a gap, "on a plate" could seem to be said of the wrong thing. What the subject does or wears cannot."""
         skipped_clothes = kept == 1 and skipped[0].text in ("in", "wearing")
@@ -104,6 +146,7 @@ class Editor:
         heads = [words[group.end - 1] for group in self.grammar.noun_groups(words, is_subject=False)]
         verbs = list(filter(self.grammar.is_verb, words[:1]))
         repeats = "another" not in words and "other" not in words and not before.isdisjoint(heads + verbs)
+        repeats |= len(set(heads)) < len(heads)
         return not repeats and (self.grammar.can_end(words[-1]) or (words[-1] in COLOURS and words[-2] not in ARTICLES))
 
     def _surer(self, phrase: Phrase, is_subject: bool) -> Phrase | None:

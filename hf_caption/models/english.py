@@ -27,6 +27,7 @@ NEUTRAL = {
     **{"his": "their", "her": "their", "him": "them", "himself": "themselves", "herself": "themselves"},
 }
 PLURAL_PEOPLE = {"person": "people", "child": "children"}
+PEOPLE = frozenset([*NEUTRAL, *NEUTRAL.values()])
 
 # Jobs and roles that are told from a person's looks or dress. A skier or a drummer is told from what they do.
 _ROLES = "ballerina barber beekeeper businessman chef cowboy dj doctor farmer firefighter guard nurse officer "

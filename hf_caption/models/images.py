@@ -7,6 +7,7 @@ import io
 import os
 import stat
 import threading
+import time
 import urllib.request
 import warnings
 from collections.abc import Iterator, Sequence
@@ -23,7 +24,7 @@ from .image_sidecars import RAW_SUFFIXES, UPRIGHT, turned_by_sidecar
 from .image_svg import is_svg, render_svg, title_in
 from .image_values import channels_last, from_array, to_srgb
 
-MAX_DOWNLOAD_BYTES = 500_000_000
+MAX_DOWNLOAD_BYTES, MAX_DOWNLOAD_SECONDS = 500_000_000, 120
 IMAGE_SUFFIXES = RAW_SUFFIXES.union(".jpg .jpeg .jfif .png .webp .gif .bmp .tif .tiff .avif .heic .heif .svg".split())
 
 _DOWNLOAD_TIMEOUT = 60  # seconds of silence
@@ -127,13 +128,7 @@ def _stream(source: Any, timeout: float | None) -> IO[bytes]:
     if isinstance(source, bytes | bytearray | memoryview):
         return io.BytesIO(source)
     if isinstance(source, str) and source.startswith(("http://", "https://")):
-        request = urllib.request.Request(source, headers={"User-Agent": "hf-caption"})
-        with urllib.request.urlopen(request, timeout=timeout or _DOWNLOAD_TIMEOUT) as response:
-            if (response.length or 0) > MAX_DOWNLOAD_BYTES or (
-                len(content := response.read(MAX_DOWNLOAD_BYTES + 1)) > MAX_DOWNLOAD_BYTES
-            ):
-                raise InputError(f"the limit for a download is {MAX_DOWNLOAD_BYTES:,} bytes")
-        return io.BytesIO(content)
+        return _download(source, timeout)
     if isinstance(source, str | os.PathLike):
         if not stat.S_ISREG(os.stat(source).st_mode):  # opening a pipe would wait for ever
             raise InputError("it is a folder, a pipe or a device, not a file")
@@ -141,6 +136,19 @@ def _stream(source: Any, timeout: float | None) -> IO[bytes]:
     if isinstance(source, io.BufferedIOBase):
         return io.BytesIO(source.read())
     raise TypeError("pass a path, URL, bytes, array or PIL image")
+
+
+def _download(url: str, timeout: float | None) -> IO[bytes]:
+    content, deadline = io.BytesIO(), time.monotonic() + (seconds := timeout or MAX_DOWNLOAD_SECONDS)
+    request = urllib.request.Request(url, headers={"User-Agent": "hf-caption"})
+    with urllib.request.urlopen(request, timeout=timeout or _DOWNLOAD_TIMEOUT) as response:
+        while (response.length or 0) + content.tell() <= MAX_DOWNLOAD_BYTES:
+            if not content.write(response.read1(1 << 20)):
+                content.seek(0)
+                return content
+            if time.monotonic() > deadline:
+                raise InputError(f"the limit for a download is {seconds:g} seconds")
+    raise InputError(f"the limit for a download is {MAX_DOWNLOAD_BYTES:,} bytes")
 
 
 def _decoded(content: Any, is_raw: bool, for_size: int | None) -> Image.Image:

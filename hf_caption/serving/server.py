@@ -53,7 +53,7 @@ def serve(
     api_key = os.environ.get("HF_CAPTION_API_KEY") if api_key is None else api_key
     if api_key is not None and not api_key.strip():
         raise InputError("The API key is empty: give one, or leave it out.")
-    with _listen(host, port) as listener:
+    with listen(host, port) as listener:
         address, port = listener.getsockname()[:2]
         is_exposed = not ipaddress.ip_address(address).is_loopback
         if api_key is None and is_exposed:
@@ -72,7 +72,7 @@ def check_port(port: int | None) -> None:
         raise InputError(f"A port is a number from 0 to 65535, unlike {port}.")
 
 
-def _listen(host: str, port: int) -> socket.socket:
+def listen(host: str, port: int) -> socket.socket:
     check_port(port)
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)

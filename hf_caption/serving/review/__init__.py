@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 from ...files import PathLike
 from ...library.reviewing import Review
-from ..server import _listen
+from ..server import listen
 
 __all__ = ["review"]
 
@@ -22,6 +22,6 @@ def review(output: PathLike, *, port: int = 0) -> None:
     from .app import make_app
 
     app = make_app(Review(output))
-    with _listen("127.0.0.1", port) as listener:
+    with listen("127.0.0.1", port) as listener:
         print(f"http://127.0.0.1:{listener.getsockname()[1]}", flush=True)
         make_server(app).run([listener])
