@@ -13,7 +13,8 @@ from .tokens import BOS, BYTE_TOKENS, EOS, PAD, SPECIAL_TOKENS
 FORMAT_VERSION = 3
 
 DETECTORS = ("detr",)  # backbones that give regions, not a grid
-THRESHOLDS = ("phrase", "trait", "head", "name", "role", "description", "keyword", "sense", "review")
+# docs/architecture.md says what each of the editor's thresholds does.
+THRESHOLDS = "trait verb role of action phrase further sense name head kind description keyword review".split()
 
 
 @strict
@@ -42,9 +43,7 @@ class CaptionConfig(PreTrainedConfig):
         descriptions: What an open vocabulary calls pictures that are not photos, each as "kind|caption".
         truth_head: Whether an open vocabulary scores each word's truth, and leaves out what is doubtful.
         word_classes: Where its training captions' phrases begin and end, as `Grammar` takes it.
-        thresholds: The least trust with which a `phrase`, a `trait` or gender, a person's `role`, a narrow
-            `description` and a `keyword` stay, with which a phrase makes `sense` under a given length, and with which
-            a caption needs no `review`. Each is 0 unless given.
+        thresholds: For each of `THRESHOLDS`, the least trust with which the editor keeps a part. Each is 0 unless given.
     """
 
     sub_configs_defaults: ClassVar[dict[str, SubConfigSpec]] = {

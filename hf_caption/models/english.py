@@ -15,6 +15,9 @@ COLOURS = frozenset(
     "white yellow".split()
 )
 SHADES = frozenset("bright dark light pale".split())
+DEFINITE_NOUNS = frozenset("air floor grass ground sand sea snow water".split())  # "on the floor", and not "a floor"
+DRAWINGS = frozenset("cartoon drawing icon illustration painting sketch".split())
+PICTURES = DRAWINGS.union("chart diagram document histogram logo map page plot screen screenshot slide text".split())
 
 # Each word that gives a person's gender, and one that does not.
 NEUTRAL = {

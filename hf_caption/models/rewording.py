@@ -1,5 +1,6 @@
 """A draft's words, and the changes of wording that keep its meaning: articles, and people without a gender."""
 
+import math
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -24,6 +25,16 @@ Phrase = list[Word]
 
 def texts(words: Sequence[Word]) -> list[str]:
     return [word.text for word in words]
+
+
+def trust_of(words: Sequence[Word]) -> float:
+    return math.prod(word.trust for word in words)
+
+
+def without_stutter(words: Phrase) -> Phrase:
+    """Less each word that the next one repeats, as in "a green green iguana" and "acorn acorns"."""
+    following = [*texts(words[1:]), ""]
+    return [word for word, after in zip(words, following, strict=True) if after not in (word.text, f"{word.text}s")]
 
 
 def replaced(word: Word, text: str) -> Word:

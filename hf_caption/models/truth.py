@@ -116,12 +116,15 @@ class TruthHead(PictureKinds):
         The first description of each kind is its broadest, which stands in for a narrow one that is not sure.
         """
         margin, _ = self.non_photo_margin(candidates, encoder)
-        shares = (encoder.similarities(candidates.photos, self.embeddings) * SIMILARITY_SCALE).softmax(1)
-        share, nearest = shares.max(1)
+        logits = encoder.similarities(candidates.photos, self.embeddings) * SIMILARITY_SCALE
+        shares = logits.softmax(1)
+        nearest = logits.argmax(1)
         same_kind = (self.kinds == self.kinds[nearest, None]).float()
-        is_sure = share >= (self.config.thresholds or {}).get("description", 0.0)
-        description = nearest.where(is_sure, same_kind.argmax(1))
-        trust = share.where(is_sure, (shares * same_kind).sum(1))
+        broadest, of_kind = same_kind.argmax(1), (shares * same_kind).sum(1)
+        is_narrow = (same_kind > 0) & (torch.arange(len(self.kinds), device=logits.device) != broadest[:, None])
+        share, narrow = (logits.masked_fill(~is_narrow, -1e4).softmax(1) * is_narrow).max(1)
+        is_sure = share > (self.config.thresholds or {}).get("description", 0.0)
+        description, trust = narrow.where(is_sure, broadest), of_kind * share.where(is_sure, 1.0)
         return self.kinds[nearest] * (margin > self.non_photo_above), description, trust
 
     def mention_logits(self, photos: Tensor, encoder: NamesEncoder, dropout: float = 0.0) -> Tensor:
