@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from .english import ARTICLES, COLOURS, DEFINITE_NOUNS, NEUTRAL, PEOPLE, ROLES, SHADES
+from .english import ARTICLES, COLOURS, DEFINITE_NOUNS, NEUTRAL, PEOPLE, POSTURES, ROLES, SHADES
 from .phrasing import Grammar, NounGroup
 from .rewording import Phrase, replaced, texts, trust_of
 
@@ -45,6 +45,9 @@ class Cutter:
         return self.least["phrase" if len(kept) == 1 else "further"]
 
     def _finished(self, subject: Phrase) -> Phrase:
+        """Less a second mention of its noun, as in "the face of a face", and less the words that cannot end it."""
+        if subject[-1].text in texts(subject[:-1]) and self.grammar.can_end(subject[-1].text):
+            subject = subject[: texts(subject).index(subject[-1].text) + 1]
         while len(subject) > 1 and subject[-1].text in self.grammar.openers | ARTICLES | {"of", "the"}:
             subject = subject[:-1]
         return subject
@@ -77,12 +80,13 @@ class Cutter:
             before, head = phrase[: group.start], phrase[group.head : group.end]
             modifiers = self._sure_modifiers(phrase, group)
             if not (modifiers or is_subject or len(head) > 1):
-                if head[0].text in self.grammar.described or (phrase[0].text == "with" and group.head > group.start):
+                was_all_it_said = group.head > group.start and (phrase[0].text in ("with", "and") or head[0].text == "top")
+                if head[0].text in self.grammar.described or was_all_it_said:
                     return None
                 if head[0].text in DEFINITE_NOUNS and before and before[-1].text in ARTICLES:
                     before = [*before[:-1], before[-1]._replace(shown="the")]
             phrase = [*before, *self._sure_person(modifiers, head), *phrase[group.end :]]
-        is_doubtful_verb = self.grammar.is_verb(phrase[0].text) and phrase[0].trust < self.least["verb"]
+        is_doubtful_verb = phrase[0].text in POSTURES and phrase[0].trust < self.least["verb"]
         if not is_subject and is_doubtful_verb and len(phrase) > 2 and phrase[1].text in _PLACES:
             return phrase[1:]  # "a cat lying on a sofa" is at least on it
         return phrase

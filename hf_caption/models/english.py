@@ -16,6 +16,7 @@ COLOURS = frozenset(
 )
 SHADES = frozenset("bright dark light pale".split())
 DEFINITE_NOUNS = frozenset("air floor grass ground sand sea snow water".split())  # "on the floor", and not "a floor"
+POSTURES = frozenset("lying parked perched resting sitting sleeping standing".split())
 DRAWINGS = frozenset("cartoon drawing icon illustration painting sketch".split())
 PICTURES = DRAWINGS.union("chart diagram document histogram logo map page plot screen screenshot slide text".split())
 

@@ -24,14 +24,21 @@ model:
   feature_dropout: 0.25
 min_word_count: 5
 min_vocabulary: 0
-thresholds:
-  phrase: 0.7
-  trait: 0.8
-  role: 0.9
-  description: 0.6
-  keyword: 0.75
-  sense: 0.3
-  review: 0.7
+thresholds: # chosen on judged validation photos
+  trait: 0.85
+  verb: 0.8
+  role: 0.95
+  of: 0.5
+  action: 0.45
+  phrase: 0.75
+  further: 0.85
+  sense: 0.25
+  name: 0.6
+  head: 0.7
+  kind: 0.5
+  description: 0.7
+  keyword: 0.78
+  review: 0.72
 photo_sources: [imagenet]
 license: cc-by-nc-4.0
 stages:
