@@ -97,7 +97,7 @@ def test_any_word_can_be_pinned(mode):
 
 @modes
 def test_parallel_filling_repeats_no_word(mode):
-    model = make_open_model()
+    model = make_open_model(sa_inputs="words" if mode == "na" else "reveal")
     model.words.bias.data[model.config.vocabulary.index("red")] = 50
     for text in captions(model, torch.randn(8, 1, 16), mode=mode, boxes="NP:1 VP:1 NP:1"):
         content = [word for word in text.split() if word not in FUNCTION_WORDS | {"some"}]

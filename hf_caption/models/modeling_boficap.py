@@ -1,6 +1,5 @@
 """BoFiCap: bound phrase boxes, then fill them all at once (NA) or a box at a time (SA)."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -21,14 +20,13 @@ from .layers import Decoder, LayerCache, causal_mask, without_text
 from .memory import Candidates, Memory
 from .modeling_base import CaptionModel
 from .outputs import CaptionOutput, Decoded, Rollout
-from .parallel import choose_distinct_words, choose_words, mean_scores, sample_in_parallel, with_end
+from .parallel import choose_distinct_words, choose_words, mean_scores, mend_words, sample_in_parallel, with_end
 from .spelling import per_word, word_counts
 from .tokens import BOS, BOX_TYPES, EOS, PAD
 from .truth import scored_tokens
 from .writing import Writer, Written, without_long_names
 
 _REVEALED_BOXES = 0.35  # the share of a caption's boxes that are shown, when some are
-_UNLIKELY = 0.1  # NA's second pass replaces a word that has less than this share of the best one's probability
 _SA_ROWS = 0.4  # with sa_inputs="reveal", the share of training captions that show their first boxes
 
 
@@ -327,19 +325,13 @@ class BoFiCapModel(CaptionModel):
         A model that reads words scores it after those before it, and mends one that does not go with them.
         """
         assert images.candidates is not None
-        if not self.config.reads_words:
-            return scored_tokens(
-                tokens,
-                self._logits(images, layout, self._na_states(images, layout, None), fit),
-                images.candidates.banned,
-            )
-        logits = self._logits(images, layout, self._sa_states(images, boxes, layout, tokens), fit)
-        best, best_score = choose_words(logits)
-        is_unlikely = logits.float().log_softmax(2).gather(2, tokens[..., None])[..., 0] < best_score + math.log(
-            _UNLIKELY
-        )
-        is_free = layout.mask if boxes.pinned is None else boxes.pinned == PAD
-        return scored_tokens(best.where(is_unlikely & is_free, tokens), logits, images.candidates.banned)
+        banned, reads_words = images.candidates.banned, self.config.reads_words
+        states = self._sa_states(images, boxes, layout, tokens) if reads_words else self._na_states(images, layout, None)
+        logits = self._logits(images, layout, states, fit)
+        if reads_words:
+            is_free = layout.mask if boxes.pinned is None else boxes.pinned == PAD
+            tokens = mend_words(tokens * layout.mask, logits, is_free, self.encoder.may_repeat)
+        return scored_tokens(tokens, logits, banned)
 
     def spelled(self, images: _Images, boxes: Boxes, written: Written, options: BoFiCapOptions, fit: bool) -> Decoded:
         """A name of several words makes its box longer, or with `fit`, takes the place of other words in it."""

@@ -1,5 +1,7 @@
 """Choosing many words at once, for the families that do not write one word at a time."""
 
+import math
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -10,6 +12,7 @@ from .tokens import EOS, PAD, UNK
 from .words import NEVER
 
 _MENDING_ROUNDS = 3
+_UNLIKELY = 0.1  # a word with less than this share of the best one's probability
 
 
 def _words_only(scores: Tensor) -> Tensor:
@@ -60,6 +63,18 @@ def choose_distinct_words(
         loses = (clash & ((lead > 0) | ((lead == 0) & (distance > 0)))).any(2)
         rank = rank + (loses & is_free)[..., None].long()
     return choices(rank)
+
+
+def mend_words(words: Tensor, logits: Tensor, is_free: Tensor, may_repeat: Tensor) -> Tensor:
+    """Each free word that these logits find unlikely gives way to their best, unless the caption would repeat that."""
+    best, best_scores = choose_words(logits)
+    scores = logits.float().log_softmax(2).gather(2, words[..., None])[..., 0]
+    mends = is_free & (scores < best_scores + math.log(_UNLIKELY))
+    position = torch.arange(words.shape[1], device=words.device)
+    is_there = (best[..., None] == words[:, None]).any(2)
+    is_coming = ((best[..., None] == best[:, None]) & mends[:, None] & (position[:, None] > position)).any(2)
+    may_repeat = F.pad(may_repeat.long(), (0, logits.shape[-1] - len(may_repeat))) > 0
+    return best.where(mends & (may_repeat[best] | ~(is_there | is_coming)), words)
 
 
 def mean_scores(scores: Tensor, mask: Tensor) -> Tensor:
