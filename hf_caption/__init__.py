@@ -10,23 +10,23 @@ from .import_hook import register_with_transformers
 from .lazy import lazy_exports
 
 if TYPE_CHECKING:
+    from .core.errors import InputError
+    from .core.pictures.images import ImageError
     from .hub.bundled import default_model
     from .inference.captioner import Captioner
-    from .models.configuration import (
+    from .models.baselines.modeling_lstm import CaptionLSTMModel
+    from .models.baselines.modeling_naic import CaptionNAICModel
+    from .models.baselines.modeling_transformer import CaptionTransformerModel
+    from .models.boficap.modeling_boficap import BoFiCapModel
+    from .models.integration.processing import CaptionProcessor
+    from .models.parts.configuration import (
         BoFiCapConfig,
         CaptionLSTMConfig,
         CaptionNAICConfig,
         CaptionTransformerConfig,
         VisconConfig,
     )
-    from .models.errors import InputError
-    from .models.images import ImageError
-    from .models.modeling_boficap import BoFiCapModel
-    from .models.modeling_lstm import CaptionLSTMModel
-    from .models.modeling_naic import CaptionNAICModel
-    from .models.modeling_transformer import CaptionTransformerModel
-    from .models.modeling_viscon import VisconModel
-    from .models.processing import CaptionProcessor
+    from .models.viscon.modeling_viscon import VisconModel
 
 __version__ = "0.1.0"
 __all__ = [
@@ -50,20 +50,20 @@ __all__ = [
 __getattr__, __dir__ = lazy_exports(
     __name__,
     {
-        "BoFiCapConfig": ".models.configuration",
-        "BoFiCapModel": ".models.modeling_boficap",
-        "CaptionLSTMConfig": ".models.configuration",
-        "CaptionLSTMModel": ".models.modeling_lstm",
-        "CaptionNAICConfig": ".models.configuration",
-        "CaptionNAICModel": ".models.modeling_naic",
-        "CaptionProcessor": ".models.processing",
-        "CaptionTransformerConfig": ".models.configuration",
-        "CaptionTransformerModel": ".models.modeling_transformer",
+        "BoFiCapConfig": ".models.parts.configuration",
+        "BoFiCapModel": ".models.boficap.modeling_boficap",
+        "CaptionLSTMConfig": ".models.parts.configuration",
+        "CaptionLSTMModel": ".models.baselines.modeling_lstm",
+        "CaptionNAICConfig": ".models.parts.configuration",
+        "CaptionNAICModel": ".models.baselines.modeling_naic",
+        "CaptionProcessor": ".models.integration.processing",
+        "CaptionTransformerConfig": ".models.parts.configuration",
+        "CaptionTransformerModel": ".models.baselines.modeling_transformer",
         "Captioner": ".inference.captioner",
-        "ImageError": ".models.images",
-        "InputError": ".models.errors",
-        "VisconConfig": ".models.configuration",
-        "VisconModel": ".models.modeling_viscon",
+        "ImageError": ".core.pictures.images",
+        "InputError": ".core.errors",
+        "VisconConfig": ".models.parts.configuration",
+        "VisconModel": ".models.viscon.modeling_viscon",
         "default_model": ".hub.bundled",
         "register": ".registration",
     },

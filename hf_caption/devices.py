@@ -7,8 +7,8 @@ import sys
 from importlib.metadata import version
 from typing import TYPE_CHECKING
 
+from .core.errors import InputError
 from .extras import has_torch
-from .models.errors import InputError
 
 if TYPE_CHECKING:
     import torch

@@ -15,7 +15,7 @@ from pathlib import Path
 from charset_normalizer import from_bytes
 from huggingface_hub.constants import HF_HOME
 
-from .models.errors import InputError
+from .core.errors import InputError
 
 logger = logging.getLogger(__name__)
 

@@ -12,8 +12,9 @@ def register_with_transformers() -> None:
 
     A file of `models` may be what imports transformers. Registering needs that file whole, and so waits for it.
     """
-    files = Path(__file__).with_name("models").glob("[!_]*.py")
-    unfinished = {"transformers", f"{__package__}.registration", *(f"{__package__}.models.{f.stem}" for f in files)}
+    root = Path(__file__).parent
+    modules = (f"{__package__}.models.{path.parent.name}.{path.stem}" for path in root.glob("models/*/[!_]*.py"))
+    unfinished = {"transformers", f"{__package__}.registration", *modules}
 
     def after_import(module: ModuleType) -> None:
         unfinished.discard(module.__name__)

@@ -7,15 +7,15 @@ from typing import Any
 
 from transformers import AutoConfig, AutoModel, AutoModelForImageTextToText, AutoProcessor, pipelines
 
-from .models.configuration import CaptionConfig
-from .models.modeling_base import CaptionModel
-from .models.modeling_boficap import BoFiCapModel
-from .models.modeling_lstm import CaptionLSTMModel
-from .models.modeling_naic import CaptionNAICModel
-from .models.modeling_transformer import CaptionTransformerModel
-from .models.modeling_viscon import VisconModel
-from .models.pipeline import CaptionPipeline
-from .models.processing import CaptionProcessor
+from .models.base.modeling_base import CaptionModel
+from .models.baselines.modeling_lstm import CaptionLSTMModel
+from .models.baselines.modeling_naic import CaptionNAICModel
+from .models.baselines.modeling_transformer import CaptionTransformerModel
+from .models.boficap.modeling_boficap import BoFiCapModel
+from .models.integration.pipeline import CaptionPipeline
+from .models.integration.processing import CaptionProcessor
+from .models.parts.configuration import CaptionConfig
+from .models.viscon.modeling_viscon import VisconModel
 
 FAMILIES = (BoFiCapModel, CaptionTransformerModel, CaptionNAICModel, VisconModel, CaptionLSTMModel)
 _TASK = "hf-caption"

@@ -1,4 +1,4 @@
-"""Make a trained model folder one of the package's bundled models: `python scripts/bundle.py runs/boficap boficap`."""
+"""Make a trained model folder one of the package's bundled models: `python -m scripts.bundle runs/boficap boficap`."""
 
 import argparse
 import shutil

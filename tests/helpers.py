@@ -17,9 +17,9 @@ from transformers import AutoConfig, AutoModel, ResNetConfig, ResNetModel, Sigli
 
 from hf_caption import CaptionProcessor
 from hf_caption.cli import main
+from hf_caption.core.lexicon import words_of
+from hf_caption.core.tokens import BYTE_TOKENS, SPECIAL_TOKENS
 from hf_caption.data.vocabulary import make_tokenizer
-from hf_caption.models.lexicon import words_of
-from hf_caption.models.tokens import BYTE_TOKENS, SPECIAL_TOKENS
 from hf_caption.registration import FAMILIES as CLASSES
 
 FAMILIES = [family.config_class.model_type for family in CLASSES]

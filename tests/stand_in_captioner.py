@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
+from hf_caption.core.pictures.images import open_image
 from hf_caption.inference.batching import caption_batches
-from hf_caption.models.images import open_image
 
 COLOURS = ["red", "green", "blue", "black", "white"]
 THINGS = ["dog", "bus", "café", "kite", "cat", "boat", "horse"]

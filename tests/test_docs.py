@@ -8,6 +8,7 @@ import pytest
 
 from hf_caption.cli import _parser
 from hf_caption.training.recipe import recipe_names
+from scripts.docs import write_docs
 
 ROOT = Path(__file__).parent.parent
 PAGES = {path.name: path for path in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))}
@@ -17,22 +18,14 @@ def read(path):
     return path.read_text(encoding="utf-8")
 
 
-@pytest.fixture
-def write_docs(monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "scripts")
-    import write_docs
-
-    return write_docs
-
-
 @pytest.mark.parametrize("name", PAGES)
-def test_figures_are_those_of_the_results_files(name, write_docs):
+def test_figures_are_those_of_the_results_files(name):
     text = read(PAGES[name])
     emptied = re.sub(r"(<!-- figures: .*? -->\n).*?(<!-- end -->)", r"\1\2", text, flags=re.DOTALL)
-    assert write_docs.with_figures(emptied) == text, "run: python scripts/write_docs.py"
+    assert write_docs.with_figures(emptied) == text, "run: python -m scripts.docs.write_docs"
 
 
-def test_each_figure_stands_once(write_docs):
+def test_each_figure_stands_once():
     placed = [name for page in PAGES.values() for name in re.findall(r"<!-- figures: (.*?) -->", read(page))]
     assert sorted(placed) == sorted(write_docs.FIGURES)
 

@@ -9,11 +9,11 @@ from typing import Any
 
 import torch
 
+from ..core.errors import InputError
+from ..core.options import check_count
 from ..devices import choose_device
 from ..files import PathLike, write_text
 from ..hub.bundled import bundled_names, default_model
-from ..models.errors import InputError
-from ..models.options import check_count
 from .latency import time_decoders
 from .throughput import file_to_text
 

@@ -15,9 +15,9 @@ from torch import Tensor, nn
 from tqdm import tqdm
 from transformers import AutoModel
 
-from ..models.autoregressive import AutoregressiveModel
-from ..models.configuration import BoFiCapConfig, CaptionLSTMConfig, CaptionTransformerConfig, VisconConfig
-from ..models.tokens import BOX_TYPES, END, UNK
+from ..core.tokens import BOX_TYPES, END, UNK
+from ..models.base.autoregressive import AutoregressiveModel
+from ..models.parts.configuration import BoFiCapConfig, CaptionLSTMConfig, CaptionTransformerConfig, VisconConfig
 
 REGIONS = 36
 BOXES = (("NP", 3), ("VP", 2), ("NP", 2), ("CP", 1), ("NP", 3))

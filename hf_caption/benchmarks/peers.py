@@ -20,7 +20,7 @@ from ..hub.backbones import quiet_transformers
 from ..inference.backends import made_once
 from ..inference.runtime import Engine
 from ..inference.sessions import Graph
-from ..models.backbone import fingerprint
+from ..models.vision.backbone import fingerprint
 
 TOKENS = 12
 

@@ -15,11 +15,11 @@ from typing import Any
 
 from tqdm import tqdm
 
+from ..core.errors import InputError
 from ..devices import choose_device
 from ..files import PathLike
 from ..inference.captioner import Captioner
-from ..inference.listing import list_images
-from ..models.errors import InputError
+from ..inference.inputs.listing import list_images
 from .peers import PEERS, TOKENS
 
 PHOTOS = 16

@@ -11,10 +11,10 @@ from contextlib import contextmanager
 from typing import Any
 from unittest.mock import patch
 
+from ..core.errors import InputError
 from ..inference.captioner import Captioner
 from ..inference.onnx_model import OnnxModel
 from ..inference.sessions import available_cores
-from ..models.errors import InputError
 
 
 class Ours:

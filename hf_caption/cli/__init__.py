@@ -12,10 +12,10 @@ from collections.abc import Sequence
 from tqdm import tqdm
 
 from .. import __version__
+from ..core.errors import InputError
 from ..extras import naming_extras
 from ..files import writing
-from ..models.errors import InputError
-from .shared import is_main_process, with_banned_words
+from .common.shared import is_main_process, with_banned_words
 
 _TRAINING = ("reproduce", "train")
 

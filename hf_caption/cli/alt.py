@@ -6,7 +6,7 @@ from collections import Counter
 from typing import Any
 
 from ..files import writing
-from .shared import add_captioner_flags
+from .common.shared import add_captioner_flags
 
 _LEFT = ("review", "remote", "no file", "unreadable")
 

@@ -4,7 +4,7 @@ import json
 from argparse import ArgumentParser
 from typing import Any
 
-from .shared import add_json_flag
+from .common.shared import add_json_flag
 
 _PARTS = {"ms": "ms a photo", "decode_ms": "decode", "backbone_ms": "backbone", "decoder_ms": "decoder"}
 

@@ -6,7 +6,7 @@ from contextlib import closing
 from typing import Any
 
 from ..files import writing
-from .shared import add_captioner_flags
+from .common.shared import add_captioner_flags
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -4,7 +4,7 @@ import json
 from argparse import ArgumentParser
 from typing import Any
 
-from .shared import add_data_flags, add_json_flag
+from .common.shared import add_data_flags, add_json_flag
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from .shared import add_device_flag
+from .common.shared import add_device_flag
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -4,8 +4,8 @@ import json
 from argparse import ArgumentParser
 from typing import Any
 
-from .scores import add_meteor_flag, print_scores
-from .shared import add_device_flag, add_features_flag, add_json_flag, add_set_flag, is_main_process
+from .common.scores import add_meteor_flag, print_scores
+from .common.shared import add_device_flag, add_features_flag, add_json_flag, add_set_flag, is_main_process
 
 
 def add_arguments(parser: ArgumentParser) -> None:

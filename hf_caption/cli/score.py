@@ -3,8 +3,8 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from .scores import add_score_flags, print_scores
-from .shared import add_data_flags
+from .common.scores import add_score_flags, print_scores
+from .common.shared import add_data_flags
 
 
 def add_arguments(parser: ArgumentParser) -> None:

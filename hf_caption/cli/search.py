@@ -5,7 +5,7 @@ from argparse import ArgumentParser
 from typing import Any
 
 from ..files import writing
-from .shared import add_device_flag
+from .common.shared import add_device_flag
 
 
 def add_arguments(parser: ArgumentParser) -> None:

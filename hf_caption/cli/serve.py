@@ -5,7 +5,7 @@ import sys
 from argparse import ArgumentParser
 from typing import Any
 
-from .shared import add_captioner_flags
+from .common.shared import add_captioner_flags
 
 
 def add_arguments(parser: ArgumentParser) -> None:

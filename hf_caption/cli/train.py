@@ -3,7 +3,7 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from .shared import add_data_flags, add_device_flag, add_features_flag, add_set_flag, is_main_process
+from .common.shared import add_data_flags, add_device_flag, add_features_flag, add_set_flag, is_main_process
 
 
 def add_arguments(parser: ArgumentParser) -> None:

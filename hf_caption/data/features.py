@@ -23,12 +23,12 @@ from numpy.lib import format as npy
 from torch import Tensor
 from tqdm import tqdm
 
+from ..core.errors import InputError
+from ..core.pictures.images import ImageError
 from ..files import atomically, cache_folder
 from ..hub.cache import hold, trim
-from ..models.errors import InputError
-from ..models.images import ImageError
-from ..models.modeling_base import CaptionModel
-from ..models.processing import CaptionProcessor
+from ..models.base.modeling_base import CaptionModel
+from ..models.integration.processing import CaptionProcessor
 from ..prefetching import prefetched
 
 logger = logging.getLogger(__name__)

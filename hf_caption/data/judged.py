@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..files import PathLike
-from .text import read_columns
+from .formats.text import read_columns
 
 FALSE = "*"  # stands before a word or keyword that is not true
 

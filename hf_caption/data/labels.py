@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..files import PathLike
-from .collection import split_in_path, split_named
-from .records import is_caption_column
-from .text import read_columns
+from .formats.collection import split_in_path, split_named
+from .formats.records import is_caption_column
+from .formats.text import read_columns
 
 _TABLES = (".tsv", ".csv")
 

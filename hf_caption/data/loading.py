@@ -8,14 +8,21 @@ from typing import Any
 
 from datasets import Dataset, DatasetDict, Image
 
+from ..core.errors import InputError
+from ..core.pictures.images import IMAGE_SUFFIXES
 from ..files import PathLike, walk_files
-from ..models.errors import InputError
-from ..models.images import IMAGE_SUFFIXES
-from .collection import SPLITS, Collection, split_in_path
-from .photos import drop_unreadable, find_images
-from .readers import pair_sidecars, read_file, read_hub, read_sidecars, read_split_lists, skipping_unlabelled_test
-from .records import Choices
-from .reviewed import read_reviewed
+from .formats.collection import SPLITS, Collection, split_in_path
+from .formats.photos import drop_unreadable, find_images
+from .formats.readers import (
+    pair_sidecars,
+    read_file,
+    read_hub,
+    read_sidecars,
+    read_split_lists,
+    skipping_unlabelled_test,
+)
+from .formats.records import Choices
+from .formats.reviewed import read_reviewed
 
 logger = logging.getLogger(__name__)
 

@@ -13,9 +13,9 @@ from datasets import Dataset, Image
 from filelock import FileLock
 from tqdm import tqdm
 
+from ..core.errors import InputError
 from ..files import PathLike, cache_folder, walk_files
 from ..hub.cache import hold, trim
-from ..models.errors import InputError
 from .features import read_array, save_features
 
 _BOX_WIDTH = 5  # four sides, and perhaps an area

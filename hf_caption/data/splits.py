@@ -6,11 +6,11 @@ from typing import NamedTuple
 import torch
 from datasets import Dataset, DatasetDict
 
-from ..models.errors import InputError
-from ..models.modeling_base import CaptionModel
-from ..models.processing import CaptionProcessor
-from .collection import split_named
+from ..core.errors import InputError
+from ..models.base.modeling_base import CaptionModel
+from ..models.integration.processing import CaptionProcessor
 from .features import FeatureCache
+from .formats.collection import split_named
 from .regions import RegionFiles
 
 

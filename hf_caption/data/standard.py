@@ -8,11 +8,11 @@ from typing import NamedTuple
 from datasets import DatasetDict
 from huggingface_hub import dataset_info, snapshot_download
 
+from ..core.errors import InputError
 from ..files import PathLike, cache_folder
 from ..hub.cache import hold, trim
-from ..models.errors import InputError
+from .formats.records import Choices
 from .loading import load_splits
-from .records import Choices
 
 logger = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..files import PathLike
-from .text import read_columns
+from .formats.text import read_columns
 
 
 class TextGroup(NamedTuple):

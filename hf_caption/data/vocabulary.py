@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
 
-from ..models.tokens import BYTE_TOKENS, EOS, SPECIAL_TOKENS
+from ..core.tokens import BYTE_TOKENS, EOS, SPECIAL_TOKENS
 
 # Letters and digits of any script, joined as in t-shirt, man's, h&m, s/m, 3.5 and 1,000. Other marks are dropped.
 _WORD = r"[\p{L}\p{N}][\p{L}\p{M}\p{N}]*(?:(?:['&/-]|(?<=\p{N})[.,:](?=\p{N}))[\p{L}\p{N}][\p{L}\p{M}\p{N}]*)*%?"

@@ -12,9 +12,9 @@ from tqdm import tqdm
 from ..data.features import batch_features, load_features
 from ..devices import choose_device
 from ..inference.sessions import limit_torch_threads
-from ..models.modeling_base import CaptionModel
-from ..models.pipeline import describe
-from ..models.processing import CaptionProcessor
+from ..models.base.modeling_base import CaptionModel
+from ..models.integration.pipeline import describe
+from ..models.integration.processing import CaptionProcessor
 from ..prefetching import loading_threads, prefetched
 
 Source = TypeVar("Source")

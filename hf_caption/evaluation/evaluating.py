@@ -9,17 +9,17 @@ from typing import Any
 from accelerate.utils import broadcast_object_list
 from datasets import Dataset, Image
 
+from ..core.errors import InputError
+from ..core.options import check_count
+from ..data.formats.records import Choices
+from ..data.formats.text import load_json
 from ..data.labels import find_labels
 from ..data.loading import load_splits
-from ..data.records import Choices
 from ..data.regions import RegionFiles
 from ..data.splits import choose_split, feature_source, usable_rows
-from ..data.text import load_json
 from ..files import PathLike, write_text
 from ..hub.bundled import load_model
 from ..inference.runtime import use_backend
-from ..models.errors import InputError
-from ..models.options import check_count
 from .captioning import caption_features, join_processes
 from .foreign import ForeignCaptioner, is_foreign
 from .report import write_report

@@ -16,13 +16,13 @@ from transformers import (
     ProcessorMixin,
 )
 
+from ..core.errors import InputError
+from ..core.pictures.images import ImageError, open_image
 from ..devices import choose_device
 from ..files import PathLike
 from ..hub.backbones import quiet_transformers
 from ..hub.bundled import bundled_names, resolve_model
-from ..models.configuration import CaptionConfig
-from ..models.errors import InputError
-from ..models.images import ImageError, open_image
+from ..models.parts.configuration import CaptionConfig
 from .captioning import own_batches
 
 logger = logging.getLogger(__name__)

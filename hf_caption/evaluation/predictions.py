@@ -9,12 +9,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..data.collection import Entry, check_length, naming
-from ..data.photos import aliases, folded, is_image_name, is_url
-from ..data.records import id_of
-from ..data.text import load_json, plain_suffix, read_columns
+from ..core.errors import InputError
+from ..data.formats.collection import Entry, check_length, naming
+from ..data.formats.photos import aliases, folded, is_image_name, is_url
+from ..data.formats.records import id_of
+from ..data.formats.text import load_json, plain_suffix, read_columns
 from ..files import PathLike
-from ..models.errors import InputError
 
 logger = logging.getLogger(__name__)
 

@@ -8,9 +8,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from ..core.markup import BOX_STYLE, LEGEND, caption_html
+from ..core.pictures.images import ImageError, open_image
 from ..files import atomically
-from ..inference.markup import BOX_STYLE, LEGEND, caption_html
-from ..models.images import ImageError, open_image
 
 _MOST = 1000  # photos on a page
 _HEAD = """<!doctype html><html lang="en"><meta charset="utf-8"><title>hf-caption report</title><style>

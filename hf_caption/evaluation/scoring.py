@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..data.collection import Entry, split_named
+from ..core.errors import InputError
+from ..data.formats.collection import Entry, split_named
+from ..data.formats.records import Choices
 from ..data.labels import LabelledPhoto, find_labels, read_labelled
 from ..data.loading import log_repairs, read_captions
-from ..data.records import Choices
 from ..files import PathLike, read_text
 from ..metrics import java
 from ..metrics.scores import ImageTable, NamingStatistics, Statistics, interval
 from ..metrics.truth import ObjectWords, holds, invented_objects
-from ..models.errors import InputError
 from .predictions import Predictions, match, read_predictions
 
 Truth = dict[str, Any]  # what is known of an image: its `captions`, or its `names` and `kinds`

@@ -12,7 +12,7 @@ from ..hub.assembly import assemble
 from ..hub.bundled import CALIBRATION, DEFAULT, TRACE_ENDING, load_model, shared_weights
 from ..hub.folders import GRAPHS, file_digest, has_graphs, read_settings, weight_files
 from ..hub.towers import IMAGE_TOWER, TEXT_TOWER, read_tower, tower_digest, tower_name
-from ..models.modeling_base import chosen_settings
+from ..models.base.modeling_base import chosen_settings
 from .calibration import calibrate, suits
 from .decoder_graph import decoder_graph, decoder_weights, traceable_options
 

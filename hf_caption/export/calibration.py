@@ -12,8 +12,8 @@ from PIL import Image, ImageDraw
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..models.backbone import Backbone
-from ..models.siglip import resized_positions
+from ..models.vision.backbone import Backbone
+from ..models.vision.siglip import resized_positions
 
 _SMOOTHED = ("self_attn.q_proj", "self_attn.out_proj", "mlp.fc1")
 

@@ -1,6 +1,6 @@
 """All of BoFiCap between the backbone and the text, as an fp32 ONNX graph, traced from the model's own methods.
 
-A graph holds no weights, only their names: `inference/joining.py` joins the two. Its inputs are:
+A graph holds no weights, only their names: `inference/graphs/joining.py` joins the two. Its inputs are:
 
     features  (1, tokens, width), from the backbone
     noise     (boxes, 2, choices), as `Sampling` explains it, and 0 for the likeliest boxes
@@ -21,11 +21,11 @@ import torch
 from onnx import helper
 from torch import Tensor, nn
 
+from ..core.boficap_options import BoFiCapOptions, noise_shape
+from ..core.errors import InputError
 from ..hub.own_names import MAX_NAME_WORDS
-from ..models.boficap_options import BoFiCapOptions, noise_shape
-from ..models.errors import InputError
-from ..models.memory import Memory
-from ..models.modeling_base import CaptionModel
+from ..models.base.modeling_base import CaptionModel
+from ..models.parts.memory import Memory
 from .decoder_loops import BoundingLoop, Loop, Tensors, WritingLoop
 from .tracing import traced
 

@@ -9,13 +9,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..models.boficap_options import BoFiCapOptions
-from ..models.boxes import Boxes, Layout
-from ..models.layers import LayerCache
-from ..models.memory import Candidates, Memory
-from ..models.outputs import Decoded
-from ..models.tokens import END
-from ..models.writing import Cursor, Writer, Written
+from ..core.boficap_options import BoFiCapOptions
+from ..core.tokens import END
+from ..models.boficap.boxes import Boxes, Layout
+from ..models.boficap.writing import Cursor, Writer, Written
+from ..models.parts.layers import LayerCache
+from ..models.parts.memory import Candidates, Memory
+from ..models.parts.outputs import Decoded
 
 Tensors = dict[str, Tensor]
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from transformers import AutoModel
 
-from ..models.errors import InputError
-from ..models.processing import CaptionProcessor
+from ..core.errors import InputError
+from ..models.integration.processing import CaptionProcessor
 from .backbones import quiet_transformers
 
 

@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import load_file, save_file
 from transformers import AutoConfig, AutoModel, AutoProcessor, GenerationConfig
 
-from ..models.folders import give_usual_mode
+from ..models.integration.folders import give_usual_mode
 from .backbones import load_backbone, quiet_transformers
 from .bundled import CALIBRATION, DEFAULT, SHARED, TRACE_ENDING, WEIGHTS, bundle_weights, load_model
 from .folders import GRAPHS, SETTINGS

@@ -11,8 +11,8 @@ from transformers import AutoConfig, PreTrainedModel
 from transformers.image_processing_base import ImageProcessingMixin
 from transformers.utils import cached_file, logging
 
-from ..models.backbone import vision_loader, vision_model_arguments
-from ..models.errors import InputError
+from ..core.errors import InputError
+from ..models.vision.backbone import vision_loader, vision_model_arguments
 
 
 class Pretrained(NamedTuple):

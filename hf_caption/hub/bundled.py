@@ -17,17 +17,18 @@ import numpy as np
 from filelock import FileLock
 from safetensors.numpy import load_file
 
+from ..core.errors import InputError
+from ..core.model_code import model_code
 from ..extras import require_torch
 from ..files import PathLike, atomically, cache_folder
-from ..models.errors import InputError
 from .cache import hold, trim
 from .folders import GRAPHS, SETTINGS, check_folder, check_weights, digest, has_graphs, read_settings, weight_files
 
 if TYPE_CHECKING:
     import torch
 
-    from ..models.modeling_base import CaptionModel
-    from ..models.processing import CaptionProcessor
+    from ..models.base.modeling_base import CaptionModel
+    from ..models.integration.processing import CaptionProcessor
 
 logger = logging.getLogger(__name__)
 
@@ -61,10 +62,6 @@ def known_digests() -> dict[str, str]:
     """Those of the backbones' towers that the bundles were made with."""
     records = [read_settings(path) for path in BUNDLES.glob(f"*/{GRAPHS}")]
     return {name: found for record in records for name, found in record["towers"].items()}
-
-
-def model_code() -> list[Path]:
-    return sorted((_HERE.parent / "models").glob("*.py"))
 
 
 def default_model(name: str = DEFAULT) -> str:
@@ -204,7 +201,7 @@ def load_model(
     from transformers import AutoModel
 
     from ..devices import choose_device
-    from ..models.processing import CaptionProcessor
+    from ..models.integration.processing import CaptionProcessor
     from .backbones import quiet_transformers
 
     device, folder = choose_device(device), model_folder(name)

@@ -11,8 +11,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from ..core.errors import InputError
 from ..files import cache_folder
-from ..models.errors import InputError
 
 if sys.platform != "win32":
     import fcntl

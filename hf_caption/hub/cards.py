@@ -7,7 +7,7 @@ import yaml
 from huggingface_hub import EvalResult, ModelCard, ModelCardData
 from huggingface_hub.utils import yaml_dump
 
-from ..models.modeling_base import CaptionModel
+from ..models.base.modeling_base import CaptionModel
 
 _METRICS = {"bleu_4": "BLEU-4", "rouge_l": "ROUGE-L", "cider": "CIDEr"}
 _USES = {"training_images": "captioned photos", "training_texts": "captions alone", "uncaptioned_images": "photos"}

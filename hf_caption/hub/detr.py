@@ -7,7 +7,7 @@ from torch import Tensor
 from transformers import DetrConfig, ResNetConfig
 from transformers.utils import cached_file
 
-from ..models.errors import InputError
+from ..core.errors import InputError
 
 _DEPTHS = {"resnet50": [3, 4, 6, 3], "resnet101": [3, 4, 23, 3]}
 _PARTS = {"conv": "convolution", "bn": "normalization", "0": "convolution", "1": "normalization"}

@@ -9,8 +9,8 @@ from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
+from ..core.errors import InputError
 from ..files import cache_folder, write_text
-from ..models.errors import InputError
 
 SETTINGS = ("config.json", "generation_config.json", "processor_config.json", "tokenizer.json", "tokenizer_config.json")
 SHARD_LIST = "model.safetensors.index.json"

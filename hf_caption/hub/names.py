@@ -10,9 +10,9 @@ from torch.nn import functional as F
 from tqdm import tqdm
 from transformers import AutoConfig, AutoTokenizer, SiglipTextModel
 
-from ..models.errors import InputError
-from ..models.lexicon import NAME_SLOT, split_description
-from ..models.modeling_base import CaptionModel
+from ..core.errors import InputError
+from ..core.lexicon import NAME_SLOT, split_description
+from ..models.base.modeling_base import CaptionModel
 from .backbones import quiet_transformers
 from .own_names import cached_embeddings, with_own_names
 

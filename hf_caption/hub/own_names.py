@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from ..core.errors import InputError
+from ..core.lexicon import split_name
+from ..core.tokens import takes_an
 from ..files import atomically, cache_folder
-from ..models.errors import InputError
-from ..models.lexicon import split_name
-from ..models.tokens import takes_an
 
 MAX_NAMES = 20_000
 MAX_NAME_WORDS = 8

@@ -10,8 +10,8 @@ from huggingface_hub import CommitOperationAdd, HfApi, get_token
 from huggingface_hub.errors import HfHubHTTPError
 from huggingface_hub.utils import httpx, validate_repo_id
 
+from ..core.errors import InputError
 from ..files import PathLike
-from ..models.errors import InputError
 from .backbones import quiet_transformers
 from .bundled import load_model, resolve_model
 

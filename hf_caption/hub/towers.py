@@ -17,8 +17,8 @@ from huggingface_hub.utils import build_hf_headers, hf_raise_for_status, httpx
 from safetensors import safe_open
 from tqdm import tqdm
 
+from ..core.errors import InputError
 from ..files import cache_folder, writing
-from ..models.errors import InputError
 from .bundled import known_digests
 from .cache import hold
 from .folders import SHARD_LIST, check_weights, digest, read_settings, weight_files

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from ..models.errors import InputError
-from ..models.images import open_image
-from ..models.modeling_base import CaptionModel
-from ..models.processing import CaptionProcessor
+from ..core.errors import InputError
+from ..core.pictures.images import open_image
+from ..models.base.modeling_base import CaptionModel
+from ..models.integration.processing import CaptionProcessor
 
 _SIDE, _LABEL, _COLUMNS = 224, 30, 5
 

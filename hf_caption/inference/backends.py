@@ -6,10 +6,10 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from ..core.errors import InputError
 from ..devices import finds_gpu
 from ..files import atomically
 from ..hub.cache import hold, trim
-from ..models.errors import InputError
 
 logger = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..models.images import ImageError
+from ..core.pictures.images import ImageError
 from .own_title import titled
 
 Row = dict[str, Any]

@@ -9,15 +9,15 @@ from typing import Any
 
 from tqdm import tqdm
 
+from ..core.errors import InputError
 from ..files import PathLike, is_unicode
-from ..models.errors import InputError
 from .batching import as_many
 from .captioner import Captioner, Row
 from .index import IndexFiller
-from .listing import list_images, read_list
+from .inputs.listing import list_images, read_list
+from .inputs.shards import Shards
 from .names import read_names, supports
 from .outputs import Destinations, Output, Run, Xmp
-from .shards import Shards
 
 logger = logging.getLogger(__name__)
 

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..core.errors import InputError
+from ..core.pictures.images import ImageError
 from ..extras import require_torch
 from ..files import PathLike
 from ..hub.bundled import is_model_folder, model_source
 from ..hub.folders import has_graphs, read_settings, weight_files, weights_digest
-from ..models.errors import InputError
-from ..models.images import ImageError
 from .backends import SMALL_MODEL, wants_onnx, warn_of_fallback
 from .batching import EMBEDDING, OnEmbedding, Row, as_many, caption_batches
-from .graph_cache import cached_onnx_model
+from .graphs.graph_cache import cached_onnx_model
 from .onnx_model import OnnxModel
 from .own_title import title_finder
 from .reading import with_text

@@ -5,37 +5,22 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
+from ..core.errors import InputError
 from ..files import PathLike, writing
 from ..hub.bundled import model_source
-from ..models.errors import InputError
-from .graph_cache import cached_onnx_model
+from .graphs.graph_cache import cached_onnx_model
 from .names import read_names
 from .onnx_model import SETTINGS_FILE, OnnxModel
 
 _PACKAGE = "hf_caption_runtime"
 _CODE = (
+    "core/**/*.py",
     "inference/batching.py",
     "inference/onnx_model.py",
     "inference/own_title.py",
     "inference/reading/privacy.py",
     "inference/sessions.py",
     "inference/standalone.py",
-    "models/blank.py",
-    "models/boficap_options.py",
-    "models/box_syntax.py",
-    "models/distinct.py",
-    "models/cutting.py",
-    "models/editing.py",
-    "models/naming.py",
-    "models/english.py",
-    "models/errors.py",
-    "models/image*.py",
-    "models/lexicon.py",
-    "models/options.py",
-    "models/phrasing.py",
-    "models/rewording.py",
-    "models/tokens.py",
-    "models/wording.py",
 )
 _REQUIREMENTS = "numpy>=1.26\nonnxruntime>=1.22\npillow>=11.3\n"
 _PROGRAM = f'''"""Run `python caption.py PHOTO...`, with Python 3.11 or later and what requirements.txt lists.

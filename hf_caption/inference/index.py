@@ -16,8 +16,8 @@ from filelock import FileLock
 from ..files import cache_folder
 from ..hub.folders import read_settings, weights_digest
 from .batching import Row
-from .listing import Locator
-from .shards import is_shard
+from .inputs.listing import Locator
+from .inputs.shards import is_shard
 
 logger = logging.getLogger(__name__)
 

@@ -5,10 +5,10 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from ..core.errors import InputError
 from ..files import PathLike, read_text
-from ..models.errors import InputError
 from .captioner import Captioner
-from .listing import PADDING, QUOTES
+from .inputs.listing import PADDING, QUOTES
 
 _NOTE = re.compile(r"#(?!\d)|//|.*:$")  # a comment or a heading
 _BULLET = r"[-*+]\s|[-*](?=[^\W\d])|[•◦▪‣·●○■\u2013—\uf0b7]|\[[ xX]\]"

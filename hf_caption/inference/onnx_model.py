@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from ..models.blank import blank_caption
-from ..models.boficap_options import BoFiCapOptions, noise_shape
-from ..models.box_syntax import parse_boxes, pinned_ids, pinned_words
-from ..models.distinct import distinct_captions, edited_text
-from ..models.editing import Editor
-from ..models.errors import InputError
-from ..models.images import image_pixels
-from ..models.lexicon import KINDS, Lexicon, boxes_text
+from ..core.boficap_options import BoFiCapOptions, noise_shape
+from ..core.box_syntax import parse_boxes, pinned_ids, pinned_words
+from ..core.distinct import distinct_captions, edited_text
+from ..core.editor.editing import Editor
+from ..core.errors import InputError
+from ..core.lexicon import KINDS, Lexicon, boxes_text
+from ..core.pictures.blank import blank_caption
+from ..core.pictures.images import image_pixels
 from .batching import EMBEDDING, Row
 from .sessions import Graph, available_cores, run_images
 

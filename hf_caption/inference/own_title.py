@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ..models.images import svg_title
+from ..core.pictures.images import svg_title
 from .reading.privacy import holds, is_private
 
 

@@ -7,16 +7,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..core.errors import InputError
 from ..export.calibration import calibrate, suits
 from ..export.tracing import trace_backbone
 from ..files import cache_folder
-from ..models.backbone import Backbone
-from ..models.errors import InputError
-from ..models.modeling_base import CaptionModel
-from ..models.processing import CaptionProcessor
+from ..models.base.modeling_base import CaptionModel
+from ..models.integration.processing import CaptionProcessor
+from ..models.vision.backbone import Backbone
 from .backends import SMALL_MODEL, check_backend, made_once, warn_of_fallback
+from .graphs.siglip_graph import siglip_graph
 from .sessions import Graph, run_images
-from .siglip_graph import siglip_graph
 
 logger = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..models.errors import InputError
+from ..core.errors import InputError
 from .batching import Row, as_many, caption_batches
 from .onnx_model import SETTINGS_FILE, OnnxModel
 from .own_title import title_finder

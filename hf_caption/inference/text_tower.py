@@ -11,11 +11,11 @@ import numpy as np
 from filelock import FileLock
 from tqdm import tqdm
 
+from ..core.errors import InputError
 from ..extras import naming_extras
 from ..files import atomically, cache_folder, is_unicode
 from ..hub.cache import hold
 from ..hub.folders import digest
-from ..models.errors import InputError
 from .backends import is_made
 from .batching import unit_length
 from .sessions import Graph, available_cores
@@ -99,7 +99,7 @@ def _is_whole(folder: Path) -> bool:
 
 def _convert(backbone: str, revision: str | None, folder: Path) -> None:
     from ..hub.towers import text_weights
-    from .text_graph import text_graph
+    from .graphs.text_graph import text_graph
 
     weights = text_weights(backbone, revision)
     logger.info("Converting the text tower to ONNX. This is done once.")

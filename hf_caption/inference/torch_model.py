@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import torch
 
+from ..core.errors import InputError
 from ..devices import choose_device, choose_dtype
 from ..hub.bundled import load_model
-from ..models.errors import InputError
-from ..models.pipeline import describe
+from ..models.integration.pipeline import describe
 from .batching import EMBEDDING, Row
 from .runtime import Engine
 from .sessions import Graph, limit_torch_threads

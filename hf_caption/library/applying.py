@@ -7,13 +7,13 @@ from pathlib import Path
 
 from tqdm import tqdm
 
+from ..core.errors import InputError
 from ..files import PathLike, walk_files
 from ..inference.batching import Row
-from ..inference.listing import Locator, is_image_name
+from ..inference.inputs.listing import Locator, is_image_name
 from ..inference.outputs import Destinations, ImageFolder, Output, Run, Sidecars, Xmp
 from ..inference.outputs.ledger import Ledger, captions_of
 from ..inference.outputs.reading import address, ledger_of, marked, open_output, warn_of_cut_row
-from ..models.errors import InputError
 
 logger = logging.getLogger(__name__)
 

@@ -3,9 +3,9 @@
 import re
 from typing import Any
 
+from ..core.errors import InputError
 from ..inference.batching import Row
 from ..inference.outputs.reading import REVIEWED, phrases_of
-from ..models.errors import InputError
 
 
 def with_caption(row: Row, caption: str, phrases: list[Row] | None = None) -> Row:

@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from ..core.errors import InputError
 from ..files import PathLike
 from ..inference.batching import Row
-from ..inference.listing import Locator
+from ..inference.inputs.listing import Locator
 from ..inference.outputs.reading import address, ledger_of, marked, open_output, phrases_of, warn_of_cut_row
 from ..inference.outputs.row_file import Record, RowFile
-from ..models.errors import InputError
 
 PAGE_ROWS = 48
 FILTERS: dict[str, Callable[[Row], object]] = {

@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from ..core.errors import InputError
 from ..files import PathLike
 from ..hub.bundled import model_source
 from ..hub.folders import read_settings
 from ..inference.batching import Row, as_many
 from ..inference.captioner import Captioner
 from ..inference.index import Entry, Index, file_stamp, packed, plain_words, unpacked
-from ..inference.listing import Locator, is_missing, list_images
-from ..inference.shards import Shards
+from ..inference.inputs.listing import Locator, is_missing, list_images
+from ..inference.inputs.shards import Shards
 from ..inference.text_tower import TextTower, clean_text
-from ..models.errors import InputError
 
 logger = logging.getLogger(__name__)
 

@@ -1,6 +1,6 @@
 """Faults that a reader sees at once and CIDEr hardly counts."""
 
-from ..models.tokens import takes_an
+from ..core.tokens import takes_an
 from .ngrams import Tokens
 
 # English articles, prepositions and conjunctions. Words that also end sentences well ("outside", "up") are left out.

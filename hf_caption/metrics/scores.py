@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..models.errors import InputError
+from ..core.errors import InputError
 from .cider import Cider, Texts
 from .fluency import dangles, repeats
 from .ngrams import count_ngrams

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from functools import cache, lru_cache
 from pathlib import Path
 
-from ..models.errors import InputError
+from ..core.errors import InputError
 
 _IRREGULAR = {"people": "person", "children": "child", "oxen": "ox", "feet": "foot", "teeth": "tooth"}
 _IRREGULAR |= {"geese": "goose", "mice": "mouse", "lice": "louse", "cacti": "cactus", "fungi": "fungus"}

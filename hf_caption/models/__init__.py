@@ -1,1 +1,1 @@
-"""The models. This folder is flat and stands alone, because it is copied into every saved model folder."""
+"""The transformers models, which need the `torch` extra. Each family has a folder."""

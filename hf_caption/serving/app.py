@@ -11,7 +11,7 @@ from fastapi import APIRouter, Depends, FastAPI, Request
 from fastapi.responses import JSONResponse, PlainTextResponse, Response
 from starlette.exceptions import HTTPException
 
-from ..models.errors import InputError
+from ..core.errors import InputError
 from . import embeddings, ollama_api, openai_api
 from .answers import caption_row
 from .batching import Batcher

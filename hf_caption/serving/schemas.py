@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ..models.errors import InputError
+from ..core.errors import InputError
 
 # Names are compared in lower case, without what parts their words or a word such as "image" before them.
 _SYNONYMS = {

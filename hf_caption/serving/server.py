@@ -9,10 +9,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from ..core.errors import InputError
 from ..files import PathLike
 from ..inference.captioner import Captioner
 from ..inference.names import read_names
-from ..models.errors import InputError
 
 logger = logging.getLogger(__name__)
 

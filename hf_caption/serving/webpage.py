@@ -12,13 +12,13 @@ from typing import Any
 
 from PIL import Image
 
+from ..core.errors import InputError
+from ..core.markup import BOX_STYLE, LEGEND, caption_html
+from ..core.pictures.images import open_image
 from ..files import PathLike
 from ..hub.folders import read_settings
 from ..inference.captioner import Captioner, Row
-from ..inference.markup import BOX_STYLE, LEGEND, caption_html
 from ..inference.names import parse_names, supports
-from ..models.errors import InputError
-from ..models.images import open_image
 from .server import check_port
 
 _MODES = {"na": "NA: all boxes at once", "sa": "SA: a box at a time"}

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from ..models.chunks import chunks
+from ..core.chunks import chunks
 from .trees import Tree
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
-from ..models.errors import InputError
+from ..core.errors import InputError
 from .chunks import Chunker
 from .dependencies import Word, dependency_tree
 from .trees import Tree, letters, read_trees, spelling

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
-from ..models.errors import InputError
+from ..core.errors import InputError
 
 
 class Tree(NamedTuple):

@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 
 from ..data.features import load_features
-from ..models.layers import FeatureEncoder
+from ..models.parts.layers import FeatureEncoder
 
 _IMAGES = 20_000
 _BATCH = 256

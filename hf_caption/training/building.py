@@ -10,16 +10,16 @@ from huggingface_hub.errors import StrictDataclassError
 from PIL import Image
 from transformers import AutoModel, GenerationConfig
 
+from ..core.errors import InputError
 from ..data.regions import RegionFiles
 from ..data.vocabulary import build_vocabulary, make_tokenizer
 from ..hub.backbones import load_backbone
-from ..models.backbone import Backbone
-from ..models.configuration import CaptionConfig
-from ..models.errors import InputError
-from ..models.modeling_base import CaptionModel
-from ..models.processing import CaptionProcessor
+from ..models.base.modeling_base import CaptionModel
+from ..models.integration.processing import CaptionProcessor
+from ..models.parts.configuration import CaptionConfig
+from ..models.vision.backbone import Backbone
 from ..registration import FAMILIES
-from .open_vocabulary import open_settings
+from .open_vocab.open_vocabulary import open_settings
 from .recipe import Recipe
 
 ModelAndProcessor = tuple[CaptionModel, CaptionProcessor]

@@ -7,11 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..core.chunks import box_starts
+from ..core.errors import InputError
+from ..core.tokens import EOS, PAD, UNK
 from ..data.trees import Caption, parse_captions
-from ..models.chunks import box_starts
-from ..models.errors import InputError
-from ..models.processing import CaptionProcessor
-from ..models.tokens import EOS, PAD, UNK
+from ..models.integration.processing import CaptionProcessor
 from ..syntax.parsers import load_parser
 from ..syntax.trees import Tree, cut_boxes
 

@@ -10,11 +10,12 @@ from typing import TypeVar
 
 from datasets import Dataset, DatasetDict, Image
 
+from ..core.errors import InputError
 from ..data.features import FeatureCache
+from ..data.formats.records import Choices
 from ..data.judged import Judged
 from ..data.labels import LabelledPhoto, read_labelled
 from ..data.loading import load_splits
-from ..data.records import Choices
 from ..data.regions import RegionFiles
 from ..data.splits import choose_split, usable_rows
 from ..data.texts import TextGroup, read_texts
@@ -22,9 +23,8 @@ from ..data.trees import Caption
 from ..data.vocabulary import make_tokenizer
 from ..files import PathLike
 from ..metrics.truth import holds
-from ..models.errors import InputError
-from ..models.processing import split_words
-from .open_vocabulary import guesses_about_people
+from ..models.integration.processing import split_words
+from .open_vocab.open_vocabulary import guesses_about_people
 from .recipe import Recipe
 
 logger = logging.getLogger(__name__)

@@ -18,11 +18,11 @@ from ..data.vocabulary import make_tokenizer
 from ..files import PathLike
 from ..hub.backbones import load_backbone
 from ..hub.bundled import is_model_folder, load_model
-from ..models.backbone import Backbone
-from ..models.modeling_base import CaptionModel
-from ..models.processing import CaptionProcessor
+from ..models.base.modeling_base import CaptionModel
+from ..models.integration.processing import CaptionProcessor
+from ..models.vision.backbone import Backbone
 from .building import ModelAndProcessor, model_over
-from .checkpoint import Checkpoint
+from .loop.checkpoint import Checkpoint
 
 # A weight that shows a checkpoint to be of that format, if it is of a bundled model that has changed since.
 _MARKS = {"1": "encoder.project.weight", "2": "judge.trust_weights"}

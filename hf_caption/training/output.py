@@ -7,9 +7,9 @@ from pathlib import Path
 
 from ..hub.backbones import quiet_transformers
 from ..hub.cards import write_card
-from ..models.modeling_base import CaptionModel
-from ..models.processing import CaptionProcessor
-from .checkpoint import Progress
+from ..models.base.modeling_base import CaptionModel
+from ..models.integration.processing import CaptionProcessor
+from .loop.checkpoint import Progress
 from .recipe import Recipe
 
 

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from ..models.errors import InputError
+from ..core.errors import InputError
 
 RECIPES = Path(__file__).parent / "recipes"
 

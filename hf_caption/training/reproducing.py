@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 from accelerate import PartialState
 from datasets import Dataset, DatasetDict, Image
 
+from ..core.errors import InputError
 from ..data.standard import COCO, FLICKR30K, StandardData, load_standard
 from ..evaluation import evaluate
 from ..files import PathLike, atomically, write_text
-from ..models.errors import InputError
 from .recipe import load_recipe
 from .run import train
 

@@ -9,28 +9,28 @@ from typing import Any
 
 from accelerate import Accelerator
 
+from ..core.errors import InputError
+from ..data.formats.records import Choices
 from ..data.judged import read_judged
-from ..data.records import Choices
 from ..files import PathLike
 from ..hub.publishing import check_destination, push
-from ..models.configuration import CaptionConfig
-from ..models.errors import InputError
+from ..models.parts.configuration import CaptionConfig
 from .building import make_config
-from .checkpoint import Checkpoint, run_settings
-from .machine import claimed, make_accelerator
+from .loop.checkpoint import Checkpoint, run_settings
+from .loop.machine import claimed, make_accelerator
+from .loop.objectives import make_objective
+from .loop.stages import StageRunner
+from .loop.validation import Validation
 from .materials import Materials, load_materials
 from .migration import renew_judge
-from .objectives import make_objective
+from .open_vocab.refining import refine_names
 from .output import write_model
 from .recipe import Recipe, load_recipe, recipe_names
-from .refining import refine_names
 from .shrinking import shrink
 from .sources import stage_examples
-from .stages import StageRunner
 from .student import Student
 from .teacher import Teacher
 from .truth import fit_truth_head
-from .validation import Validation
 
 logger = logging.getLogger(__name__)
 

@@ -16,20 +16,20 @@ from datasets import Dataset, Image
 from torch import Tensor
 from torch.nn import functional as F
 
+from ..core.errors import InputError
 from ..data.features import FeatureCache, load_features
 from ..data.splits import choose_split, usable_rows
 from ..hub.bundled import load_model
-from ..models.errors import InputError
-from ..models.modeling_base import CaptionModel
-from ..models.names import SIMILARITY_SCALE
-from ..models.processing import CaptionProcessor
-from .checkpoint import Checkpoint, digest, run_settings
-from .machine import compute_dtype
+from ..models.base.modeling_base import CaptionModel
+from ..models.integration.processing import CaptionProcessor
+from ..models.open_vocab.names import SIMILARITY_SCALE
+from .loop.checkpoint import Checkpoint, digest, run_settings
+from .loop.machine import compute_dtype
+from .loop.objectives import Figures, Objective
+from .loop.stages import StageRunner
 from .materials import Materials, cached_photos
-from .objectives import Figures, Objective
 from .output import write_model
 from .recipe import Recipe
-from .stages import StageRunner
 
 logger = logging.getLogger(__name__)
 

@@ -7,22 +7,22 @@ from pathlib import Path
 import torch
 from accelerate import Accelerator
 
+from ..core.errors import InputError
 from ..data.features import FeatureCache, load_features
 from ..data.regions import RegionFiles
 from ..data.splits import CachedSplit, cache_split, choose_split, feature_source
 from ..files import PathLike
 from ..inference.runtime import use_backend
-from ..models.configuration import CaptionConfig
-from ..models.errors import InputError
+from ..models.parts.configuration import CaptionConfig
 from .alignment import align
 from .building import ModelAndProcessor, grown_model, inherit, new_model
-from .checkpoint import digest
 from .collator import CaptionCollator
-from .imagining import Imaginer
-from .machine import compute_dtype
+from .loop.checkpoint import digest
+from .loop.machine import compute_dtype
 from .materials import Materials, cached_photos, split_captions
 from .migration import earlier_descriptions, starting_model
-from .open_vocabulary import embed_names
+from .open_vocab.imagining import Imaginer
+from .open_vocab.open_vocabulary import embed_names
 from .recipe import Recipe
 
 _CALIBRATION_IMAGES = 1000

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ...core.errors import InputError
 from ...files import PathLike
-from ...models.errors import InputError
-from ..listing import is_missing, is_url, managed_folder
-from ..shards import shard_of
+from ..inputs.listing import is_missing, is_url, managed_folder
+from ..inputs.shards import shard_of
 from .base import Output, Run
 from .imagefolder import ImageFolder
 from .reading import row_file

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ..batching import Row
-from ..listing import PADDING, QUOTES, is_image_name
+from ..inputs.listing import PADDING, QUOTES, is_image_name
 from .row_file import CutRowError, Record, RowFile
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")

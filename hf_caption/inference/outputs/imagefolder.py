@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from ...core.errors import InputError
 from ...files import is_unicode, walk
-from ...models.errors import InputError
 from ..batching import Row
 from .base import Output, Run
 from .imagefolder_file import MetadataFile, typed_first

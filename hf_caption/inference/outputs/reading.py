@@ -6,10 +6,10 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from ...core.errors import InputError
 from ...files import PathLike
-from ...models.errors import InputError
 from ..batching import Row
-from ..listing import Locator, is_url
+from ..inputs.listing import Locator, is_url
 from .csv_table import CsvTable
 from .json_lines import JsonLines
 from .ledger import Ledger, keywords_text

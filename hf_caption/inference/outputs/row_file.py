@@ -9,10 +9,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from ...core.errors import InputError
 from ...files import atomically, find_encoding, is_unicode, writing
-from ...models.errors import InputError
 from ..batching import Row
-from ..listing import is_url
+from ..inputs.listing import is_url
 from .run_record import RunRecord
 
 logger = logging.getLogger(__name__)

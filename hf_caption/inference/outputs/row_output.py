@@ -9,11 +9,11 @@ from contextlib import contextmanager
 from itertools import chain
 from typing import Any
 
+from ...core.errors import InputError
+from ...core.pictures.images import ImageError, check_image
 from ...files import PathLike, writing
-from ...models.errors import InputError
-from ...models.images import ImageError, check_image
 from ..batching import Row
-from ..listing import Locator, is_url
+from ..inputs.listing import Locator, is_url
 from .base import Output, Run
 from .json_lines import JsonLines
 from .reading import address, ledger_of, marked, row_file

@@ -11,8 +11,8 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from ...core.errors import InputError
 from ...files import write_text, writing
-from ...models.errors import InputError
 from .base import Run
 
 logger = logging.getLogger(__name__)

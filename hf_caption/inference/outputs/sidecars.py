@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ...files import atomically
 from ..batching import Row
-from ..listing import Locator
+from ..inputs.listing import Locator
 from .base import Output, Run, note_failure
 from .ledger import Ledger, captions_of
 

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import islice, tee
 from typing import Any
 
-from ...models.images import ImageError
+from ...core.pictures.images import ImageError
 from ..sessions import available_cores
 from .ocr import check_installed
 from .quoting import Row, add_text

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from ...models.errors import InputError
+from ...core.errors import InputError
 from ..sessions import Graph
 from .layout import Line
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
-from ...models.images import open_image
+from ...core.pictures.images import open_image
 from .layout import PAGES, Line, find_title, page_text
 from .ocr import has_writing, read_lines
 from .privacy import holds, is_private

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
-from ...inference.listing import Locator
+from ...inference.inputs.listing import Locator
 from .html_images import Gap
 from .pages import Page
 from .templates import MASK

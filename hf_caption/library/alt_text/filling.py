@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ...core.errors import InputError
 from ...files import PathLike
 from ...inference.batching import Row
-from ...models.errors import InputError
 from .addresses import NoFileError, RemoteError, default_roots, find_file
 from .html_images import Gap
 from .pages import Page, list_pages

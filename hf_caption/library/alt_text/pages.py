@@ -9,8 +9,8 @@ from bisect import bisect
 from collections.abc import Iterable
 from pathlib import Path
 
+from ...core.errors import InputError
 from ...files import PathLike, atomically, find_encoding, is_special, walk_files
-from ...models.errors import InputError
 from .html_images import Gap, html_gaps
 from .markdown_images import markdown_gaps
 

@@ -5,12 +5,12 @@ import os
 from contextlib import suppress
 from typing import Any
 
+from ...core.pictures.images import ImageError, svg_title
 from ...files import PathLike
 from ...inference import bulk, reading
 from ...inference.batching import Row
 from ...inference.outputs.reading import read_rows, row_file
 from ...inference.reading.privacy import is_private
-from ...models.images import ImageError, svg_title
 
 logger = logging.getLogger(__name__)
 

@@ -11,13 +11,13 @@ from fastapi import FastAPI, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, Field
 
+from ...core.errors import InputError
+from ...core.pictures.images import ImageError, open_image
 from ...inference.batching import Row
-from ...inference.listing import is_url
-from ...inference.shards import read_member
+from ...inference.inputs.listing import is_url
+from ...inference.inputs.shards import read_member
 from ...library.corrections import Replacement, with_caption, without_keyword, without_phrase
 from ...library.reviewing import ConflictError, Review
-from ...models.errors import InputError
-from ...models.images import ImageError, open_image
 from ..origins import OriginGuard
 
 MAX_CAPTION = 5_000  # characters

@@ -17,7 +17,7 @@ from tqdm import tqdm
 from ...data.features import load_features
 from ...files import cache_folder
 from ...hub.cache import hold
-from ...models.backbone import fingerprint
+from ...models.vision.backbone import fingerprint
 from ..examples import Example, PhotoView
 from ..student import Student
 from ..teacher import Teacher

@@ -3,9 +3,9 @@
 import random
 from itertools import accumulate
 
+from ...core.chunks import rough_boxes
 from ...data.trees import Caption
 from ...metrics.fluency import dangles
-from ...models.chunks import rough_boxes
 from ..examples import Example, PhotoView
 from ..student import Student
 from ..teacher import Teacher

@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from ...core.editor.english import COLOURS, FUNCTION_WORDS, NUMBERS, ROLES
 from ...data.features import load_features
 from ...data.trees import Caption
 from ...metrics.truth import holds
-from ...models.english import COLOURS, FUNCTION_WORDS, NUMBERS, ROLES
 from ..examples import EmbeddingView, Example
-from ..open_vocabulary import NameFinder
+from ..open_vocab.open_vocabulary import NameFinder
 from ..student import Student
 from ..teacher import Teacher
 

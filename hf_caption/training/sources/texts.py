@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from ...data.trees import Caption
 from ..examples import Example
-from ..imagining import Imagined, Imaginer
+from ..open_vocab.imagining import Imagined, Imaginer
 from ..student import Student
 from ..teacher import Teacher
 

@@ -15,7 +15,7 @@ from ...data.trees import Caption
 from ...hub.names import embed_texts
 from ...metrics.fluency import dangles, repeats, slips
 from ..examples import MODEL_CAPTION_WEIGHT, EmbeddingView, Example, PhotoView
-from ..imagining import Imaginer
+from ..open_vocab.imagining import Imaginer
 from ..student import Student
 from ..teacher import Teacher
 

@@ -7,8 +7,8 @@ import torch
 from torch.nn import functional as F
 
 from ...data.features import load_features
+from ..loop.validation import Validation
 from ..student import Student
-from ..validation import Validation
 from .fitting import fit_mentions, fit_trust
 from .labels import from_references
 from .word_classes import word_classes

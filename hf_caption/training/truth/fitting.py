@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from ...core.tokens import PAD, UNK
 from ...data.judged import Judged
 from ...data.trees import Caption
-from ...models.modeling_base import CaptionModel
-from ...models.names import padded_table
-from ...models.tokens import PAD, UNK
+from ...models.base.modeling_base import CaptionModel
+from ...models.open_vocab.names import padded_table
 from .labels import drafts
 
 _MENTION_EPOCHS, _MENTION_BATCH, _MENTION_DROPOUT = 8, 256, 0.25

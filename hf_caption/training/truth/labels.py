@@ -5,13 +5,13 @@ from pathlib import Path
 
 import torch
 
+from ...core.editor.english import FUNCTION_WORDS
 from ...data.features import load_features
 from ...data.judged import Judged
 from ...metrics.truth import holds
-from ...models.english import FUNCTION_WORDS
-from ...models.memory import Memory
-from ...models.modeling_base import CaptionModel
-from ...models.outputs import Decoded
+from ...models.base.modeling_base import CaptionModel
+from ...models.parts.memory import Memory
+from ...models.parts.outputs import Decoded
 
 _BATCH = 100
 

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterable
 from itertools import pairwise
 
+from ...core.editor.english import DETERMINERS, FUNCTION_WORDS, PREPOSITIONS
 from ...data.vocabulary import make_tokenizer
-from ...models.english import DETERMINERS, FUNCTION_WORDS, PREPOSITIONS
-from ...models.processing import split_words
+from ...models.integration.processing import split_words
 
 _LEAST_COUNT = 4
 _OPENER = 0.2  # the share of a word's uses that must begin a phrase

@@ -8,9 +8,9 @@ from contextlib import contextmanager
 
 from tqdm import tqdm
 
-from ....models.image_sidecars import files_by_stem, sidecar_names
+from ....core.pictures.image_sidecars import files_by_stem, sidecar_names
 from ...batching import Row
-from ...listing import managed_folder
+from ...inputs.listing import managed_folder
 from ..base import Output, Run, note_failure
 from .exiftool import ExifTool, find_exiftool
 from .jpeg import lacks_words

@@ -1,0 +1,1 @@
+"""From a draft to the caption that is given: what is doubtful goes, and the user's wording is applied."""

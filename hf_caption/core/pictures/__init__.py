@@ -1,0 +1,1 @@
+"""Opening a picture of any kind, upright and in sRGB."""

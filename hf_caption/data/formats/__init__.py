@@ -1,0 +1,1 @@
+"""The readers of each format of caption file, and what they collect."""

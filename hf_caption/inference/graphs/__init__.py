@@ -1,0 +1,1 @@
+"""A model's ONNX graphs: found in the cache, or put together from their parts."""

@@ -1,0 +1,1 @@
+"""The papers' baselines. The Transformer is also BoFiCap's teacher."""

@@ -1,0 +1,1 @@
+"""BoFiCap: bound phrase boxes, then fill them."""

@@ -1,0 +1,1 @@
+"""Choosing words: one at a time, or many at once."""

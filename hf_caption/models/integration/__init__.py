@@ -1,0 +1,1 @@
+"""The processor, the pipeline and the checks of a saved folder."""

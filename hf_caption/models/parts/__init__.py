@@ -1,0 +1,1 @@
+"""The configs, and the layers that every family is built of."""

@@ -1,0 +1,1 @@
+"""VISCON: a convolutional decoder."""

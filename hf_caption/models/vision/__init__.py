@@ -1,0 +1,1 @@
+"""The pretrained vision model under a captioner."""

@@ -1,0 +1,1 @@
+"""Making and refining an open vocabulary, and synthetic embeddings for text without photos."""

@@ -1,0 +1,1 @@
+"""Run each from the repository's root, as in `python -m scripts.docs.write_docs`."""

@@ -1,0 +1,1 @@
+"""Writing the manual's figures from the results files."""

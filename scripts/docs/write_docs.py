@@ -1,0 +1,66 @@
+"""Write the figures of the README and the manual from the files in docs/results.
+
+A page marks a place for them with a line `<!-- figures: NAME -->`, and later a line `<!-- end -->`.
+"""
+
+import re
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from scripts.docs import figures_of_quality as quality
+from scripts.docs import figures_of_speed as speed
+from scripts.docs.figures_of_reading import reading
+from scripts.docs.markdown_tables import ROOT, results
+from scripts.studies import boficap_paper, viscon_paper
+from scripts.studies.claims import claims_table
+
+_PLACE = re.compile(r"(<!-- figures: ([\w-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
+_VISCON_STUDIES = ("beam", "depth", "transform", "length")
+
+
+def viscon_table(study: str) -> str:
+    return viscon_paper.study_table(study, results(f"viscon-{study}"))
+
+
+def viscon_claims() -> str:
+    return claims_table(viscon_paper.judge_claims({study: results(f"viscon-{study}") for study in _VISCON_STUDIES}))
+
+
+FIGURES: dict[str, Callable[[], str]] = {
+    "headlines": lambda: speed.headline() + quality.headlines(),
+    "naming": quality.naming,
+    "language": quality.language,
+    "peers": quality.peers,
+    "commercial": quality.commercial,
+    "quality": quality.beside_teacher,
+    "modes": quality.modes,
+    "viscon": quality.viscon,
+    "backends": quality.backends,
+    "fine-tuning": quality.fine_tuning,
+    "file-to-text": speed.file_to_text,
+    "running": speed.running,
+    "decoders": speed.decoders,
+    "steps": speed.steps,
+    "scoring": speed.scoring,
+    "scale": speed.scale,
+    "reading": reading,
+    "boficap-claims": lambda: claims_table(results("boficap-tables")["claims"]),
+    "boficap-tables": lambda: boficap_paper.paper_tables(results("boficap-tables")),
+    "sa-against-na": lambda: boficap_paper.sa_table(results("boficap-tables")),
+    "viscon-claims": viscon_claims,
+}
+FIGURES |= {f"viscon-{study}": partial(viscon_table, study) for study in _VISCON_STUDIES}
+
+
+def pages() -> list[Path]:
+    return [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def with_figures(text: str) -> str:
+    return _PLACE.sub(lambda place: f"{place[1]}\n{FIGURES[place[2]]()}\n{place[3]}", text)
+
+
+if __name__ == "__main__":
+    for page in pages():
+        page.write_text(with_figures(page.read_text(encoding="utf-8")), encoding="utf-8", newline="\n")

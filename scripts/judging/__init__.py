@@ -1,0 +1,1 @@
+"""Having captions judged beside their photos."""
