@@ -53,6 +53,7 @@ def edit(text, scored=((9, 0.0),), draft=None, blank=None, **options):
         ("a dog holding a sandwich?", "a dog"),
         ("a man with red? hair on a wooden? floor", "a man"),
         ("a cat on a wooden? floor", "a cat | on the floor"),
+        ("a man and a woman? on a sofa", "two people | on a sofa"),
         ("the face of a face", "the face"),
         ("a green green iguana", "a green iguana"),
         ("a wooden? cutting board on a white? background", "a cutting board"),

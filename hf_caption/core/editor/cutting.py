@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from .english import ARTICLES, COLOURS, DEFINITE_NOUNS, NEUTRAL, PEOPLE, POSTURES, ROLES, SHADES
+from .english import ARTICLES, COLOURS, DEFINITE_NOUNS, NEUTRAL, NUMBERS, PEOPLE, POSTURES, ROLES, SHADES
 from .phrasing import Grammar, NounGroup
-from .rewording import Phrase, replaced, texts, trust_of
+from .rewording import Phrase, replaced, texts, together, trust_of
 
 _PLACES = ("in", "on", "at")
 _ASIDES = ("in", "wearing", "with", "and")  # straight after a person, these begin no word of what is going on
@@ -16,6 +16,7 @@ class Cutter:
 
     def whole(self, phrases: list[Phrase], least: float) -> list[Phrase]:
         """All that reads as English, up to the first phrase whose trust is under `least`."""
+        phrases = [self._without_roles(phrase, is_subject=number == 0) for number, phrase in enumerate(phrases)]
         kept = [self._finished(phrases[0])]
         for phrase in phrases[1:]:
             if trust_of(phrase) < least or not self._reads_on(phrase, kept):
@@ -24,7 +25,7 @@ class Cutter:
         return kept
 
     def sure(self, phrases: list[Phrase]) -> list[Phrase]:
-        subject, *later = phrases
+        subject, *later = (self._without_roles(phrase, is_subject=number == 0) for number, phrase in enumerate(phrases))
         if len(shorter := self._before_doubtful_of(subject)) < len(subject):
             subject, later = shorter, []
         kept, skipped = [self._finished(self._surer(subject, is_subject=True) or subject)], None
@@ -36,7 +37,8 @@ class Cutter:
                 kept, skipped = [*kept, surer], None
             else:
                 skipped = phrase
-        return kept
+        is_half_sure = len(kept) > 1 and "person" in (kept[0][-1].text, kept[1][-1].text)  # "a man and a person"
+        return together(kept) if is_half_sure else kept
 
     def _least_for(self, phrase: Phrase, kept: list[Phrase]) -> float:
         """A phrase is worth the more risk the less has been said. "A man" alone tells a reader nothing."""
@@ -85,7 +87,7 @@ class Cutter:
                     return None
                 if head[0].text in DEFINITE_NOUNS and before and before[-1].text in ARTICLES:
                     before = [*before[:-1], before[-1]._replace(shown="the")]
-            phrase = [*before, *self._sure_person(modifiers, head), *phrase[group.end :]]
+            phrase = [*before, *modifiers, *self._sure_gender(head), *phrase[group.end :]]
         is_doubtful_verb = phrase[0].text in POSTURES and phrase[0].trust < self.least["verb"]
         if not is_subject and is_doubtful_verb and len(phrase) > 2 and phrase[1].text in _PLACES:
             return phrase[1:]  # "a cat lying on a sofa" is at least on it
@@ -105,12 +107,14 @@ class Cutter:
         )
         return [word for each in sure for word in each]
 
-    def _sure_person(self, modifiers: Phrase, head: Phrase) -> Phrase:
-        """A person whose role or gender is doubtful is a person or a child."""
-        last = head[-1]
-        if last.text in ROLES and last.trust < self.least["role"]:
-            traits = [word for word in modifiers if self.grammar.is_trait(word.text) and word.text != "sumo"]
-            return [*traits, replaced(last, ROLES[last.text])]
-        if len(head) == 1 and last.text in NEUTRAL and last.trust < self.least["trait"]:
-            return [*modifiers, replaced(last, NEUTRAL[last.text])]
-        return modifiers + head
+    def _sure_gender(self, head: Phrase) -> Phrase:
+        is_doubtful = len(head) == 1 and head[0].text in NEUTRAL and head[0].trust < self.least["trait"]
+        return [replaced(head[0], NEUTRAL[head[0].text])] if is_doubtful else head
+
+    def _without_roles(self, phrase: Phrase, is_subject: bool) -> Phrase:
+        """Someone whose job or role is not beyond doubt is a person, and no "sumo person"."""
+        for start, first, end in reversed(list(self.grammar.noun_groups(texts(phrase), is_subject))):
+            if (last := phrase[end - 1]).text in ROLES and last.trust < self.least["role"]:
+                number = [word for word in phrase[start:first] if word.text in NUMBERS]
+                phrase = [*phrase[:start], *number, replaced(last, ROLES[last.text]), *phrase[end:]]
+        return phrase

@@ -56,30 +56,30 @@ def neutral(phrases: list[Phrase], keeps_shape: bool) -> list[Phrase]:
     phrases = [[_neutral_word(word) for word in phrase] for phrase in phrases]
     if keeps_shape or phrases == before:
         return phrases
-    if len(phrases) > 1 and (together := _together(phrases[0], phrases[1])):
-        phrases = [together, *phrases[2:]]
-    return _with_another(phrases)
+    return _with_another(together(phrases))
 
 
 def _neutral_word(word: Word) -> Word:
     return replaced(word, NEUTRAL[word.text]) if word.text in NEUTRAL and not word.is_pinned else word
 
 
-def _together(first: Phrase, second: Phrase) -> Phrase | None:
-    """ "a person | and a person" is "two people"."""
-    if len(first) != 2 or len(second) != 3 or second[0].text != "and":
-        return None
-    nouns = {PLURAL_PEOPLE.get(phrase[-1].text, phrase[-1].text) for phrase in (first, second)}
+def together(phrases: list[Phrase]) -> list[Phrase]:
+    """With "two people" for a subject "a person | and a man"."""
+    if [len(phrase) for phrase in phrases[:2]] != [2, 3] or phrases[1][0].text != "and":
+        return phrases
+    first, second, *later = phrases
+    nouns = {_neutral_word(phrase[-1]).text for phrase in (first, second)}
+    nouns = {PLURAL_PEOPLE.get(noun, noun) for noun in nouns}
     counts = [1 if word.text in ARTICLES else NUMBERS.get(word.text, 99) for word in (first[0], second[1])]
     number = next((word for word, count in NUMBERS.items() if count == sum(counts)), None)
     if number is None or len(nouns) > 1 or not nouns <= set(PLURAL_PEOPLE.values()):
-        return None
+        return phrases
     trust = first[0].trust * second[0].trust * second[1].trust
-    return [first[0]._replace(shown=number, trust=trust), replaced(first[1], nouns.pop())]
+    return [[first[0]._replace(shown=number, trust=trust), replaced(first[1], nouns.pop())], *later]
 
 
 def _with_another(phrases: list[Phrase]) -> list[Phrase]:
-    """ "a person | beside a person" is "a person | beside another person"."""
+    """With "beside another person" for a second "beside a person"."""
     seen, result = set[str](), []
     for phrase in map(list, phrases):
         for place, word in enumerate(phrase):
