@@ -57,16 +57,19 @@ def measure(arguments: argparse.Namespace, folder: Path) -> dict[str, Any]:
     subprocess.run(command, check=True, env=os.environ | {"HF_CAPTION_CACHE": str(folder / "cache")})
     seconds = time.perf_counter() - start
 
-    others = read_labelled(arguments.labelled)[:100]
+    others = read_labelled(arguments.labelled)[:150]
     paths = [path for path, _ in unseen] + [photo.image for photo in others]
     texts = [row["caption"] for row in caption(paths, model=folder / "run")]
     uses_name = [holds(text, [name]) for text, (_, name) in zip(texts, unseen, strict=False)]
+    before = [row["caption"] for row in caption([photo.image for photo in others], model=arguments.model)]
+    had_name = [holds(text, photo.names) for text, photo in zip(before, others, strict=True)]
     keeps_name = [holds(text, photo.names) for text, photo in zip(texts[len(unseen) :], others, strict=True)]
     return {
         "seconds": seconds,
         "unseen_photos": len(unseen),
         "new_name_rate": 100 * sum(uses_name) / len(unseen),
         "labelled_photos": len(others),
+        "named_before": 100 * sum(had_name) / len(others),
         "named": 100 * sum(keeps_name) / len(others),
         "repeat_rate": 100 * sum(repeats(text.split()) for text in texts) / len(texts),
         "examples": texts[::10],

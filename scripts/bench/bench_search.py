@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from hf_caption.files import cache_folder
-from hf_caption.hub.bundled import model_folder
+from hf_caption.hub.bundled import model_source
 from hf_caption.hub.folders import read_settings
 from hf_caption.inference.index import Entry, Index, file_stamp, packed
 from hf_caption.inference.text_tower import TextTower, clean_text
@@ -100,7 +100,6 @@ def timing(model: Path, counts: list[int]) -> dict[str, Any]:
         with tempfile.TemporaryDirectory() as scratch:
             os.environ["HF_CAPTION_CACHE"] = scratch
             Path(scratch, towers.name).symlink_to(towers)
-            Path(scratch, "models").symlink_to(towers.with_name("models"))
             photos = Path(scratch, "photos").resolve()
             fill(model, photos, count, config["feature_size"])
             results[str(count)] = time_queries(model, photos)
@@ -146,7 +145,7 @@ def main() -> None:
     parser.add_argument("--counts", type=int, nargs="+", default=[10_000, 100_000], help="photos, for timing")
     parser.add_argument("--output", type=Path, required=True)
     given = parser.parse_args()
-    model = model_folder(given.model)
+    model = model_source(given.model)
     results = json.loads(given.output.read_bytes()) if given.output.exists() else {}
     for part in given.parts:
         if part == "timing":

@@ -1,4 +1,4 @@
-"""Time a fresh process to its first caption, with warm caches, beside an earlier checkout. Give its peak memory too."""
+"""Time a fresh process to its first caption, with warm caches, and give its peak memory."""
 
 import argparse
 import os
@@ -10,9 +10,9 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parents[2]
 
 
-def first_caption(checkout: Path, arguments: list[str]) -> dict[str, float]:
+def first_caption(arguments: list[str]) -> dict[str, float]:
     command, start = [sys.executable, "-m", "hf_caption", "caption", *arguments], time.perf_counter()
-    with subprocess.Popen(command, cwd=checkout, stdout=subprocess.PIPE) as process:
+    with subprocess.Popen(command, cwd=HERE, stdout=subprocess.PIPE) as process:
         assert process.stdout is not None and b'"caption"' in process.stdout.readline()
         seconds = time.perf_counter() - start
         usage = os.wait4(process.pid, 0)[2]
@@ -22,25 +22,22 @@ def first_caption(checkout: Path, arguments: list[str]) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photo", type=Path)
-    parser.add_argument("--release", type=Path, required=True, help="a checkout of commit aca3593")
     parser.add_argument("--models", nargs="+", default=["boficap", "boficap-fast"])
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--output", type=Path, required=True)
     arguments = parser.parse_args()
     photo = str(arguments.photo.resolve())
-    systems = {"release": (arguments.release, [photo])}
-    systems |= {model: (HERE, [photo, "--model", model]) for model in arguments.models}
+    systems = {model: [photo, "--model", model] for model in arguments.models}
     rounds: dict[str, list[dict[str, float]]] = {name: [] for name in systems}
     for _ in range(1 + arguments.repeats):  # the first round fills the caches
         for name, system in systems.items():
-            rounds[name].append(first_caption(*system))
+            rounds[name].append(first_caption(system))
 
     # These import torch. Any sooner, a child's peak memory would start from this process's.
     from hf_caption.benchmarks.benchmark import write_cpu_report
     from hf_caption.benchmarks.throughput import summary
 
-    baselines = {"against_release": rounds["release"][1:]}
-    write_cpu_report(arguments.output, {name: summary(each[1:], baselines) for name, each in rounds.items()})
+    write_cpu_report(arguments.output, {name: summary(each[1:], {}) for name, each in rounds.items()})
 
 
 if __name__ == "__main__":

@@ -4,6 +4,13 @@ from typing import Any
 
 from scripts.docs.markdown_tables import cell, gain, markdown_table, measures_table, results, with_interval
 
+_JUDGED = {
+    "boficap": "`boficap`",
+    "boficap-fast": "`boficap-fast`",
+    "brief": "`boficap --detail brief`",
+    "read-text": "`boficap --read-text`",
+    "control": "The control: a model of `boficap-open`, which leaves nothing out",
+}
 _SYSTEMS = {"teacher, beam 3": "Teacher, beam 3", "teacher, greedy": "Teacher, greedy", "na": "NA", "sa": "SA"}
 
 
@@ -12,28 +19,45 @@ def _share(found: dict[str, Any]) -> str:
 
 
 def headlines() -> str:
-    truth, na = results("truth"), results("quality")["systems"]["na"]
-    whole, unreviewed = truth["all"], truth["unreviewed"]
+    ours = results("judged")["boficap"]
     return (
-        f"- **Truth:** on varied photos it names the subject in {whole['named']:.0f}% and gives its kind in "
-        f"{whole['named_kind']:.0f}%.\n"
-        f"  Of the {unreviewed['images'] / whole['images']:.0%} that it does not mark for review, "
-        f"{unreviewed['named_kind']:.0f}% have the right kind.\n"
-        f"- **Quality:** in NA mode, CIDEr {na['flickr8k']['cider']:.1f} on Flickr8k and "
-        f"{na['coco-4k']['cider']:.1f} on a sample of COCO.\n"
-        f"  Over the two together, that is {na['cider_kept']['percent']:.0f}% of its autoregressive teacher's.\n"
-        f"- **Fine-tuning** on 200 photos takes {results('fine-tuning')['seconds']:.0f} seconds.\n"
+        f"- **Judged blind** by a model on {ours['photos']} unseen pictures, {ours['good']:.0f}% of its captions are "
+        f"fit to publish,\n  {ours['thin']:.0f}% are true but say too little, and {_faulty(ours):.0f}% have a fault. "
+        f"It marks {ours['review']:.0f}% for review, and {ours['true_of_unreviewed']:.0f}% of the others are true.\n"
+        f"  So are {ours['true_keywords']:.0f}% of its keywords.\n"
     )
 
 
+def _faulty(shares: dict[str, Any]) -> float:
+    return shares["flawed"] + shares["wrong"]
+
+
+def judged() -> str:
+    rows = [
+        [
+            _JUDGED[system],
+            *(f"{each:.0f}" for each in (found["good"], found["thin"], _faulty(found))),
+            f"{found['words']:.1f}",
+            *(f"{found[name]:.0f}" for name in ("review", "true_of_unreviewed")),
+            f"{found['auc']:.2f}",
+            f"{found['true_keywords']:.0f}% of {found['keywords_a_photo']:.1f}" if found["true_keywords"] else "-",
+        ]
+        for system, found in results("judged").items()
+    ]
+    head = ["System", "% good", "% thin", "% faulty", "Words", "% for review", "% true of the others", "AUC of `trust`"]
+    return markdown_table([*head, "True keywords a picture"], rows)
+
+
+def non_photos() -> str:
+    rows = [
+        [_JUDGED[system], *(f"{each:.0f}" for each in (found["good"], found["thin"], _faulty(found)))]
+        for system, found in results("judged-non-photos").items()
+    ]
+    return markdown_table(["System", "% good", "% thin", "% faulty"], rows)
+
+
 def naming() -> str:
-    truth = results("truth")
-    labels = {
-        "all": "All",
-        "held_out_classes": "The 100 classes whose photos were held out of training",
-        "other_classes": "The other classes",
-        "unreviewed": "Not marked for review",
-    }
+    truth, labels = results("truth"), {"all": "All", "unreviewed": "Not marked for review"}
     rows = [
         [label, f"{truth[key]['images']:,}", cell(truth[key], "named"), cell(truth[key], "named_kind")]
         for key, label in labels.items()
@@ -71,19 +95,13 @@ def peers() -> str:
     return _truth_table(results("peers"))
 
 
-def commercial() -> str:
-    return _truth_table({"boficap-commercial": results("commercial")})
-
-
 def beside_teacher() -> str:
     systems, rows = results("quality")["systems"], []
     for key, label in _SYSTEMS.items():
-        flickr, coco, pooled, kept = (systems[key][name] for name in ("flickr8k", "coco-4k", "pooled", "cider_kept"))
+        coco, kept = systems[key]["coco-4k"], systems[key]["cider_kept"]
         share = "100" if key == "teacher, beam 3" else with_interval(kept["percent"], kept["interval"])
-        apart = [cell(flickr, "cider"), cell(coco, "cider"), f"{coco['invented']:.1f}"]
-        rows.append([label, *apart, share, f"{pooled['bleu_4']:.1f}", f"{pooled['repeat_rate']:.1f}"])
-    head = ["Model", "Flickr8k CIDEr", "coco-4k CIDEr", "coco-4k `invented`", "% of CIDEr kept", "BLEU-4", "% repeats"]
-    return markdown_table(head, rows)
+        rows.append([label, cell(coco, "cider"), share, f"{coco['bleu_4']:.1f}", f"{coco['invented']:.1f}"])
+    return markdown_table(["Model", "CIDEr", "% of CIDEr kept", "BLEU-4", "`invented`"], rows)
 
 
 def modes() -> str:
@@ -124,9 +142,9 @@ def fine_tuning() -> str:
     unseen, others = found["unseen_photos"], found["labelled_photos"]
     return measures_table(
         {
-            "Time on one thread, with an empty feature cache": f"{found['seconds']:.0f} s",
+            "Time, with an empty feature cache": f"{found['seconds']:.0f} s",
             f"{unseen} unseen photos of those subjects": f"{found['new_name_rate']:.0f}% get the new name",
-            f"{others} photos of other subjects": f"{found['named']:.0f}% are still named",
+            f"{others} photos of other subjects": f"{found['named']:.0f}% are named, and {found['named_before']:.0f}% before",
             "Captions with a repeat": f"{found['repeat_rate']:.1f}%",
         }
     )

@@ -4,8 +4,6 @@ from typing import Any
 
 from scripts.docs.markdown_tables import markdown_table, measures_table, results
 
-_RELEASE = "`aca3593`"
-
 
 def _ratio(timed: dict[str, Any], name: str) -> str:
     """With its range over the rounds."""
@@ -27,14 +25,13 @@ def headline() -> str:
 
 
 def file_to_text() -> str:
-    batches = results("file-to-text")["file_to_text"] | results("file-to-text-16")["file_to_text"]
-    baselines = {"against_release": _RELEASE, "against_blip": "BLIP-base", "against_tuned_blip": "BLIP-base int8"}
+    batches = results("file-to-text")["file_to_text"]
+    baselines = {"against_blip": "BLIP-base", "against_tuned_blip": "BLIP-base int8"}
     rows = []
     for batch, systems in batches.items():
-        for name, timed in systems.items():
-            label = f"{_RELEASE}, `--backend onnx`" if name == "release" else name
+        for name, timed in (each for each in systems.items() if each[0] != "checkout"):
             costs = [f"{timed['ms']:,.0f}", f"{timed['peak_mb']:,.0f}"]
-            rows.append([batch.split()[1], label, *costs, *(_ratio(timed, key) for key in baselines)])
+            rows.append([batch.split()[1], name, *costs, *(_ratio(timed, key) for key in baselines)])
     head = ["Batch", "System", "ms a photo", "Peak MB", *(f"Against {label}" for label in baselines.values())]
     return markdown_table(head, rows)
 
@@ -49,10 +46,7 @@ def running() -> str:
                 f"{parts['decode_ms']:.0f} ms to open it, {parts['backbone_ms']:.0f} in the backbone and "
                 f"{parts['decoder_ms']:.0f} in the decoder, each a median"
             ),
-            "A fresh process to its first caption": (
-                f"{startup['ms'] / 1000:.2f} s and {startup['peak_mb']:.0f} MB: "
-                f"{_ratio(startup, 'against_release')} sooner than {_RELEASE}"
-            ),
+            "A fresh process to its first caption": f"{startup['ms'] / 1000:.2f} s and {startup['peak_mb']:.0f} MB",
             "`datasets.map` in two processes, against one that has both threads": _ratio(
                 results("processes")["processes: 2"], "against_one"
             ),

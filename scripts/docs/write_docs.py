@@ -28,11 +28,12 @@ def viscon_claims() -> str:
 
 
 FIGURES: dict[str, Callable[[], str]] = {
-    "headlines": lambda: speed.headline() + quality.headlines(),
+    "headlines": lambda: quality.headlines() + speed.headline(),
+    "judged": quality.judged,
+    "non-photos": quality.non_photos,
     "naming": quality.naming,
     "language": quality.language,
     "peers": quality.peers,
-    "commercial": quality.commercial,
     "quality": quality.beside_teacher,
     "modes": quality.modes,
     "viscon": quality.viscon,

@@ -1,4 +1,4 @@
-"""What int8 and fewer patches cost: CIDEr and kind, each paired with the first setting's."""
+"""What fewer patches cost: CIDEr and kind, each paired with the first setting's."""
 
 import argparse
 from pathlib import Path
@@ -28,7 +28,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", required=True, help="captioned photos with a test split")
     parser.add_argument("--labelled", required=True, help="a table of labelled photos")
-    parser.add_argument("--settings", nargs="+", default=["boficap:torch", "boficap:onnx", "boficap-fast:onnx"])
+    parser.add_argument("--settings", nargs="+", default=["boficap:onnx", "boficap-fast:onnx"])
     parser.add_argument("--output", type=Path, required=True)
     arguments = parser.parse_args()
 

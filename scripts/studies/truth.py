@@ -11,7 +11,6 @@ from typing import Any
 
 from hf_caption.core.tokens import takes_an
 from hf_caption.data.features import FeatureCache
-from hf_caption.data.formats.records import Choices
 from hf_caption.data.labels import LabelledPhoto, read_labelled
 from hf_caption.evaluation.captioning import caption_features
 from hf_caption.hub.bundled import load_model
@@ -21,8 +20,7 @@ from hf_caption.metrics.scores import NamingStatistics
 from hf_caption.metrics.truth import holds
 from hf_caption.syntax.parsers import load_spacy
 from hf_caption.training.building import ModelAndProcessor
-from hf_caption.training.materials import cached_photos, load_materials
-from hf_caption.training.recipe import load_recipe
+from hf_caption.training.materials import cached_photos
 from scripts.studies.study import summary, write_results
 
 NON_PHOTOS = ("screenshot", "chart", "diagram", "document", "table", "logo")
@@ -72,7 +70,7 @@ def unmet_names(photos: list[LabelledPhoto], known: list[str]) -> dict[str, list
     return {names[0]: by_label[names] for names in random.Random(0).sample(unmet, min(NEW_NAMES, len(unmet)))}
 
 
-def measure(captioner: ModelAndProcessor, folder: Path, split: str, recipe: str) -> dict[str, Any]:
+def measure(captioner: ModelAndProcessor, folder: Path, split: str) -> dict[str, Any]:
     cache = FeatureCache(*captioner)
 
     def captioned(photos: list[LabelledPhoto]) -> list[tuple[Row, LabelledPhoto]]:
@@ -81,11 +79,8 @@ def measure(captioner: ModelAndProcessor, folder: Path, split: str, recipe: str)
 
     photos = read_labelled(folder / f"{split}.tsv")
     pairs = captioned(photos)
-    held_out = load_materials(load_recipe(recipe), [], [], folder, None, None, Choices()).held_out
     results = {
         "all": naming(pairs),
-        "held_out_classes": naming([(row, photo) for row, photo in pairs if photo.names[0] in held_out]),
-        "other_classes": naming([(row, photo) for row, photo in pairs if photo.names[0] not in held_out]),
         "unreviewed": naming([(row, photo) for row, photo in pairs if not row["review"]]),
         "photos_called_non_photos": share([row["kind"] != "photo" for row, _ in pairs]),
         "language": language([row["caption"] for row, _ in pairs]),
@@ -109,13 +104,12 @@ def main() -> None:
     parser.add_argument("--photos", type=Path, required=True)
     parser.add_argument("--split", default="test")
     parser.add_argument("--model", default="boficap")
-    parser.add_argument("--recipe", default="boficap-open", help="the recipe whose held-out classes are scored apart")
     parser.add_argument("--backend", default="onnx")
     parser.add_argument("--output", type=Path, required=True)
     arguments = parser.parse_args()
     captioner = load_model(arguments.model)
     use_backend(*captioner, arguments.backend)
-    results = measure(captioner, arguments.photos, arguments.split, arguments.recipe)
+    results = measure(captioner, arguments.photos, arguments.split)
     write_results(arguments.output, {"split": arguments.split, "backend": arguments.backend, **results})
 
 
