@@ -7,7 +7,8 @@ OWN_NAMES = [entry.partition("|")[0].upper() for entry in NAMES]
 
 
 def save_open_model(folder):
-    model = make_open_model(backbone_name=str(make_text_backbone(folder / "siglip")))
+    """It marks every caption for review."""
+    model = make_open_model(backbone_name=str(make_text_backbone(folder / "siglip")), thresholds={"review": 1.0})
     model.save_pretrained(folder / "model")
     make_processor(model).save_pretrained(folder / "model")
     return folder / "model"

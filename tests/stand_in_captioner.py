@@ -27,7 +27,9 @@ class StandInCaptioner:
         def describe(pixels):
             return [[_row(int(each.sum()), keywords)] for each in pixels]
 
-        return caption_batches(images, read, describe, batch_size=self.batch_size, details=details, readers=1)
+        return caption_batches(
+            images, read, describe, lambda _: None, batch_size=self.batch_size, details=details, readers=1
+        )
 
 
 def _row(number, keywords):

@@ -60,7 +60,8 @@ def test_names_keywords_and_details(caption, photos, tmp_path):
     (tmp_path / "names.txt").write_bytes("\r\n".join(OWN_NAMES).encode("utf-16"))
     flags = (photos / "a.JPG", "--model", save_open_model(tmp_path), "--keywords", 2, "--details")
     (row,) = rows(caption(*flags)[1])
-    assert 1 <= len(row["keywords"]) <= 2 and 0 <= row["trust"] <= 1 and (row["review"], row["kind"]) == (True, "photo")
+    assert 1 <= len(row["keywords"]) <= 2 and (row["review"], row["kind"]) == (True, "photo")
+    assert " ".join(phrase["text"] for phrase in row["phrases"]) == row["caption"]
     assert caption(*flags, "--output", tmp_path / "out.csv")[0] == 0
     (cells,) = csv.DictReader(io.StringIO((tmp_path / "out.csv").read_text(encoding="utf-8")))
     assert (json.loads(cells["keywords"]), float(cells["trust"])) == (row["keywords"], row["trust"])

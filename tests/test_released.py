@@ -44,6 +44,17 @@ def test_a_checkpoint_resumes(caplog):
     )
 
 
+def test_a_model_with_a_truth_head_gives_the_rows_that_it_gave_and_its_output_is_taken_up(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(Path(__file__).parent / "released" / "format-3", tmp_path / "format-3"))
+    output, options = Path("boficap.jsonl"), {"model": "boficap", "details": True, "keywords": 2, "device": "cpu"}
+    stored = map(json.loads, output.read_text(encoding="utf-8").splitlines())
+    for row, old in zip(caption(PHOTOS, **options), stored, strict=True):
+        near = {key: pytest.approx(old[key], abs=1e-4) for key in ("confidence", "trust")}
+        near["phrases"] = [pytest.approx(phrase, abs=1e-4) for phrase in old["phrases"]]
+        assert row == old | near
+    assert [Path(row["image"]).name for row in caption([*PHOTOS, "data/2.png"], output=output, **options)] == ["2.png"]
+
+
 @pytest.mark.parametrize("family", ["boficap", "caption_transformer"])
 def test_an_open_vocabulary_gives_the_rows_that_it_gave_and_its_output_is_taken_up(family, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(Path(__file__).parent / "released" / "format-2", tmp_path / "format-2"))

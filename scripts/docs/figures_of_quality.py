@@ -144,7 +144,9 @@ def fine_tuning() -> str:
         {
             "Time, with an empty feature cache": f"{found['seconds']:.0f} s",
             f"{unseen} unseen photos of those subjects": f"{found['new_name_rate']:.0f}% get the new name",
-            f"{others} photos of other subjects": f"{found['named']:.0f}% are named, and {found['named_before']:.0f}% before",
+            f"{others} photos of other subjects": (
+                f"{found['named']:.0f}% are named, and {found['named_before']:.0f}% before"
+            ),
             "Captions with a repeat": f"{found['repeat_rate']:.1f}%",
         }
     )

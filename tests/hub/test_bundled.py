@@ -109,7 +109,8 @@ def test_the_default_model_captions_real_photos_well(real_data, tmp_path):
     for image in content["images"]:
         shutil.copy(real_data / "coco-4k/val" / image["file_name"], tmp_path)
     (tmp_path / "captions_val.json").write_text(json.dumps(content))
-    assert evaluate(tmp_path, split="validation", meteor=False)["cider"] > 95
+    scores = evaluate(tmp_path, split="validation", meteor=False)
+    assert scores["cider"] > 78 and scores["invented"] < 7  # CIDEr alone would reward a guess at the setting
 
 
 def test_the_default_model_names_varied_photos_and_knows_a_chart(real_data):

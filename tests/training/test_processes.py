@@ -38,7 +38,7 @@ state.destroy_process_group()
 KILLED_RUN = """
 import os, signal, sys
 from hf_caption.cli import main
-from hf_caption.training import checkpoint, stages
+from hf_caption.training.loop import checkpoint, stages
 
 moment, step, save = sys.argv[1], stages.StageRunner._step, checkpoint.save_file
 
