@@ -33,6 +33,7 @@ class Stage(_Settings):
     weight_decay: float = Field(0.0, ge=0)
     patience: int | None = Field(None, ge=1)
     always_kept: bool = False
+    keeps_last: bool = False
     teacher_captions: int = Field(0, ge=0)
     blend: bool = True
     human_passes: int = Field(1, ge=0)

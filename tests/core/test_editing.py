@@ -21,11 +21,12 @@ SETTINGS = {
         "unfinished": ["wooden", "front", "lying", "holding", "riding", "photo", "red", "black", "white", "old"],
         "described": ["background", "shirt"],
     },
+    "common_words": 1000,
     "thresholds": dict.fromkeys(THRESHOLDS, 0.7) | {"role": 0.9, "action": 0.4, "sense": 0.2, "review": 0.6},
 }
 
 
-def edit(text, scored=((9, 0.0),), draft=None, blank=None, **options):
+def edit(text, scored=((9, 0.0),), draft=None, blank=None, settings=None, **options):
     """The row of a draft in which `?` marks a doubtful word, and `??` one that makes no sense."""
     words = [word.rstrip("?") for word in text.split()]
     lexicon = Lexicon([*SPECIAL_TOKENS, *dict.fromkeys(words)], NAMES)
@@ -37,7 +38,7 @@ def edit(text, scored=((9, 0.0),), draft=None, blank=None, **options):
         "kinds": 0,
         "description": 0,
     } | (draft or {})
-    return Editor(lexicon, SETTINGS).row(draft, Wording.of(lexicon, options), blank)
+    return Editor(lexicon, SETTINGS | (settings or {})).row(draft, Wording.of(lexicon, options), blank)
 
 
 @pytest.mark.parametrize(
@@ -62,12 +63,22 @@ def edit(text, scored=((9, 0.0),), draft=None, blank=None, **options):
         ("a dog between a man and a cat?", "a dog"),
         ("a sumo wrestler? on the grass", "a person | on the grass"),
         ("a train? station", "a train station"),
+        ("a cat is on a sofa?", "a cat"),
+        ("a cat is lying on a sofa", "a cat | is lying on a sofa"),
+        ("there is a dog on a sofa?", "there is a dog"),
     ],
 )
 def test_what_is_doubtful_is_left_out_and_the_rest_is_english(draft, caption):
     row = edit(draft)
     assert " | ".join(phrase["text"] for phrase in row["phrases"]) == caption
     assert row["caption"] == caption.replace(" | ", " ")
+
+
+def test_a_word_that_fine_tuning_taught_is_not_replaced_by_a_name():
+    draft, scored = "a mogwin? lying on a sofa", [(1, 0.9)]
+    assert edit(draft, scored)["caption"] == "a cat lying on a sofa"
+    taught = {"common_words": len(SPECIAL_TOKENS) + 1}
+    assert edit(draft, scored, settings=taught)["caption"] == "a mogwin lying on a sofa"
 
 
 def test_a_sure_name_stands_for_a_broader_or_a_doubtful_subject():

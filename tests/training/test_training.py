@@ -23,6 +23,7 @@ from hf_caption.training.loop import checkpoint, machine
 from hf_caption.training.loop.objectives import CrossEntropy, SelfCritical, make_objective
 from hf_caption.training.loop.rewards import Reward
 from hf_caption.training.loop.stages import StageRunner, learning_rate
+from hf_caption.training.loop.validation import Validation
 from hf_caption.training.recipe import Stage, load_recipe, read_overrides, recipe_names
 
 SCST = {"objective": "scst", "captions_per_image": 3, "learning_rate": 1e-3}
@@ -198,6 +199,14 @@ def test_a_diverging_stage_stops_early_and_the_best_checkpoint_is_kept(recipe, s
     assert same_weights(
         folder, train(recipe("caption_transformer", {"human": {"epochs": 8}}), shapes, tmp_path / "plain")
     )
+
+
+@pytest.mark.parametrize(("keeps_last", "kept"), [(False, 1), (True, 3)])
+def test_a_stage_may_keep_its_last_epoch_unless_that_collapsed(recipe, shapes, tmp_path, monkeypatch, keeps_last, kept):
+    ciders = iter([60.0, 40.0, 45.0, 5.0])
+    monkeypatch.setattr(Validation, "scores", lambda _: {"cider": next(ciders), "scores": {}})
+    stages = {"human": {"epochs": 4, "keeps_last": keeps_last}}
+    assert record(train(recipe("caption_transformer", stages), shapes, tmp_path / "run"))["best"]["epoch"] == kept
 
 
 def test_a_step_whose_gradient_is_not_finite_is_skipped(recipe, shapes, tmp_path, monkeypatch, caplog):

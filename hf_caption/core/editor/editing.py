@@ -16,7 +16,7 @@ from .phrasing import Grammar
 from .rewording import Phrase, Word, mend_articles, neutral, replaced, texts, trust_of, without_stutter
 from .wording import Wording
 
-EDITOR_SETTINGS = ("descriptions", "word_classes", "thresholds")
+EDITOR_SETTINGS = ("descriptions", "word_classes", "thresholds", "common_words")
 
 
 class Editor:
@@ -26,7 +26,8 @@ class Editor:
         self.lexicon, self.grammar = lexicon, Grammar(lexicon, settings["word_classes"] or {})
         self.descriptions = [split_description(entry) for entry in settings["descriptions"]]
         self.least = defaultdict(float, settings["thresholds"] or {})
-        self.cutter, self.namer = Cutter(self.grammar, self.least), Namer(self.grammar, self.least)
+        self.cutter = Cutter(self.grammar, self.least)
+        self.namer = Namer(self.grammar, self.least, settings["common_words"])
 
     def row(self, draft: Mapping[str, Any], wording: Wording, blank: str | None = None) -> dict[str, Any]:
         """One caption with its verdicts, from one row of a `Decoded` as lists. `blank` describes an empty picture."""

@@ -9,6 +9,7 @@ PREPOSITIONS = frozenset(
 )
 LINKS = PREPOSITIONS | frozenset("of and to up out off while that as".split())
 FUNCTION_WORDS = DETERMINERS | LINKS
+AUXILIARIES = frozenset("is are was were has have".split())  # the bundled models write none, and fine-tuned ones may
 
 COLOURS = frozenset(
     "beige black blue brown cream gold golden gray green grey maroon orange pink purple red silver tan teal turquoise "

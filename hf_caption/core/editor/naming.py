@@ -10,8 +10,9 @@ from .wording import Wording
 
 
 class Namer:
-    def __init__(self, grammar: Grammar, least: Mapping[str, float]) -> None:
+    def __init__(self, grammar: Grammar, least: Mapping[str, float], common_words: int) -> None:
         self.grammar, self.lexicon, self.least = grammar, grammar.lexicon, least
+        self.common_words = common_words
 
     def renamed(self, phrases: list[Phrase], draft: Mapping[str, Any], wording: Wording) -> list[Phrase]:
         """The nearest name, where it is sure, in the place of a subject that is broader ("dog") or less sure."""
@@ -25,6 +26,8 @@ class Namer:
 
         start, first, end = groups[-1]
         before, modifiers, head = subject[:start], subject[start:first], subject[first:end]
+        if self._is_taught(head):
+            return phrases
         is_one = bool(before) and before[-1].text in ARTICLES
         name = (singular if is_one or not plural else plural).split()
         is_broader = head[-1].text == name[-1].lower()
@@ -38,6 +41,11 @@ class Namer:
         words = [Word(word, trust if place == 0 else 1.0, head[-1].box) for place, word in enumerate(name)]
         goes_on = is_broader or (later and self.grammar.is_verb(later[0][0].text))  # a kitchen is not "on a counter"
         return [[*(before[:-1] if is_one and not plural else before), *number, *words], *(later if goes_on else ())]
+
+    def _is_taught(self, head: Phrase) -> bool:
+        """A word that is neither common nor a name came from fine-tuning: it is what the user calls the thing."""
+        is_name = tuple(texts(head)) in self.lexicon.singulars
+        return not is_name and self.lexicon.ids.get(head[-1].text, 0) >= self.common_words
 
     def keywords(self, phrases: list[Phrase], draft: Mapping[str, Any], wording: Wording) -> list[str]:
         """The sure names among those scored and the draft's heads, the surest first. "tabby cat" stands for "cat"."""

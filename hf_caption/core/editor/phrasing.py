@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from ..lexicon import Lexicon
-from .english import COLOURS, FUNCTION_WORDS, NUMBERS, PREPOSITIONS, SHADES
+from .english import AUXILIARIES, COLOURS, FUNCTION_WORDS, NUMBERS, PREPOSITIONS, SHADES
 
 
 class NounGroup(NamedTuple):
@@ -30,7 +30,7 @@ class Grammar:
 
     def __init__(self, lexicon: Lexicon, word_classes: Mapping[str, Sequence[str]]) -> None:
         self.lexicon = lexicon
-        self.openers = PREPOSITIONS.union(word_classes.get("openers", ()))
+        self.openers = PREPOSITIONS.union(AUXILIARIES, word_classes.get("openers", ()))
         self.unfinished = frozenset(word_classes.get("unfinished", ()))
         self.described = frozenset(word_classes.get("described", ()))
 
@@ -43,6 +43,8 @@ class Grammar:
         before, word = words[place - 1 : place + 1]
         if word == "and" and ("between" in words[:place] or self.is_trait(before)):
             return False
+        if word in AUXILIARIES and place == 1:  # "there is a dog"
+            return False
         if word in PREPOSITIONS and before in COLOURS:  # "a man in black | on a bench"
             return True
         return word in self.openers and self.can_end(before)
@@ -53,7 +55,7 @@ class Grammar:
         return {place for start, end in spans if start is not None for place in range(start + 1, end)}
 
     def can_end(self, word: str) -> bool:
-        return word not in self.unfinished and word not in FUNCTION_WORDS and word not in NUMBERS
+        return not any(word in words for words in (self.unfinished, FUNCTION_WORDS, AUXILIARIES, NUMBERS))
 
     def is_trait(self, word: str) -> bool:
         """Whether a modifier says how a thing looks, and so can be left out, as "wooden" can and "train" cannot."""

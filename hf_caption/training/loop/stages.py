@@ -121,7 +121,8 @@ class StageRunner:
         progress.history.append(row)
         before = (progress.best and progress.best["cider"]) or 0.0
         has_collapsed = row["cider"] is not None and row["cider"] < _COLLAPSE * before
-        if self.recipe.stages[name].always_kept and epoch == 1 and not has_collapsed:
+        stage = self.recipe.stages[name]
+        if (stage.keeps_last or (stage.always_kept and epoch == 1)) and not has_collapsed:
             progress.best = None
         if progress.best is None or row["cider"] is None or row["cider"] >= progress.best["cider"]:
             progress.best = row
@@ -141,7 +142,7 @@ class StageRunner:
             )
         assert progress.best is not None
         since_best = epoch - (progress.best["epoch"] if progress.best["stage"] == name else 0)
-        return since_best >= (self.recipe.stages[name].patience or math.inf)
+        return since_best >= (stage.patience or math.inf)
 
     def _save(self, optimizer: torch.optim.Optimizer) -> None:
         checkpoint = self.checkpoint

@@ -2,6 +2,7 @@
 min_word_count: 2
 stages:
   human:
+    keeps_last: true # a few validation photos would often choose an epoch that has not learned the new words
     epochs: 4
     min_steps: 100
     batch_size: 16
