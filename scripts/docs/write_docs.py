@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from scripts.docs import figures_of_library as library
 from scripts.docs import figures_of_quality as quality
 from scripts.docs import figures_of_speed as speed
 from scripts.docs.figures_of_reading import reading
@@ -46,6 +47,8 @@ FIGURES: dict[str, Callable[[], str]] = {
     "scoring": speed.scoring,
     "scale": speed.scale,
     "reading": reading,
+    "search": library.search,
+    "review": library.review,
     "boficap-claims": lambda: claims_table(results("boficap-tables")["claims"]),
     "boficap-tables": lambda: boficap_paper.paper_tables(results("boficap-tables")),
     "sa-against-na": lambda: boficap_paper.sa_table(results("boficap-tables")),
