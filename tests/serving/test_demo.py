@@ -71,7 +71,7 @@ def test_a_photo_is_captioned_in_both_modes_and_its_boxes_can_be_edited(page, tm
         page.get_by_role("button", name="Fill these boxes").click()
     boxes.fill("<b>NP</b>")  # typed while the request is on its way
     held[0].continue_()
-    expect(captions.locator(".NP")).to_have_text(["a red bus"] * 2)
+    expect(captions.locator(".NP")).to_have_text(["A red bus"] * 2)
     expect(captions.locator(".VP").first).to_have_css("background-color", "rgb(255, 223, 186)")
     boxes.press("Enter")
     expect(page.get_by_role("alert")).to_contain_text("Cannot read boxes at '<b>NP</b>'")

@@ -4,13 +4,14 @@ from collections import Counter
 from collections.abc import Iterable
 from itertools import pairwise
 
-from ...core.editor.english import DETERMINERS, FUNCTION_WORDS, PREPOSITIONS
+from ...core.editor.english import AUXILIARIES, DETERMINERS, FUNCTION_WORDS, PREPOSITIONS
 from ...data.vocabulary import make_tokenizer
 from ...models.integration.processing import split_words
 
 _LEAST_COUNT = 4
 _OPENER = 0.2  # the share of a word's uses that must begin a phrase
 _RARELY = 0.1
+_AFTER_A_NOUN = PREPOSITIONS | AUXILIARIES
 
 
 def word_classes(captions: Iterable[str]) -> dict[str, list[str]]:
@@ -22,7 +23,7 @@ def word_classes(captions: Iterable[str]) -> dict[str, list[str]]:
             uses.update(words)
             opens.update(words[:1] if number else ())
             ends.update(words[-1:])
-            linked.update(word for word, after in pairwise(words) if after in PREPOSITIONS)
+            linked.update(word for word, after in pairwise(words) if after in _AFTER_A_NOUN)
             bare.update(word for before, word in pairwise(words) if before in FUNCTION_WORDS)
             bare.update(word for word in words[1:2] if words[0] not in DETERMINERS)
 
